@@ -1,0 +1,1 @@
+"""The `primo` command. It parses, calls and prints, and holds no logic."""

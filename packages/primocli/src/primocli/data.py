@@ -1,0 +1,5 @@
+"""Commands that fetch and convert data."""
+
+import typer
+
+app = typer.Typer()

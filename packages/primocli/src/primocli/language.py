@@ -1,0 +1,5 @@
+"""Commands around the language model."""
+
+import typer
+
+app = typer.Typer()

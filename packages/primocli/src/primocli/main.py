@@ -1,0 +1,25 @@
+"""The entry point. Each command imports what it needs when it runs, so `--help` is instant."""
+
+import sys
+
+import typer
+
+from primocli import data, language, studies
+from qtcore.errors import InputError
+
+app = typer.Typer(
+    help="Turn news into features, train trading agents on them, and test them honestly.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+)
+for commands in (studies, language, data):
+    app.add_typer(commands.app)
+
+
+def main() -> None:
+    try:
+        app()
+    except (InputError, OSError) as mistake:
+        print(f"primo: {mistake}", file=sys.stderr)
+        sys.exit(2)

@@ -1,0 +1,5 @@
+"""Commands that train and back-test."""
+
+import typer
+
+app = typer.Typer()
