@@ -1,0 +1,22 @@
+"""Prices, news and features, from files as people save them: read rightly, or refused.
+
+Every source takes one path: `sources` finds the files, `formats` opens each as a `Table` of raw
+cells, `numbers` and `times` interpret its columns, and `merging` joins the checked tables.
+"""
+
+from qtcore.reading.features import read_features
+from qtcore.reading.news import read_news
+from qtcore.reading.prices import ImpossibleBars, read_prices
+from qtcore.reading.request import DateOrder, DecimalMark
+from qtcore.reading.sources import Source, source_files
+
+__all__ = [
+    "DateOrder",
+    "DecimalMark",
+    "ImpossibleBars",
+    "Source",
+    "read_features",
+    "read_news",
+    "read_prices",
+    "source_files",
+]

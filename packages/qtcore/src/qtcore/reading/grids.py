@@ -1,0 +1,179 @@
+"""CSV files and spreadsheets: rows of text, somewhere among which is a header."""
+
+import csv
+import io
+from collections.abc import Iterator
+from itertools import islice
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.csv
+
+from qtcore.errors import InputError
+from qtcore.reading.names import key
+from qtcore.reading.request import Request
+from qtcore.reading.table import Table, as_text
+from qtcore.reading.tickers import ticker_in_name
+from qtcore.writing import unguard_formulas
+
+HEADER_WITHIN_ROWS = 100
+_HEAD_CHARACTERS = 120_000
+_BLOCK_BYTES = 16 << 20
+
+Rows = list[list[str]]
+
+
+def read_csv(path: Path, request: Request) -> Iterator[Table]:
+    with io.TextIOWrapper(pa.input_stream(path), encoding="utf-8-sig", newline="") as file:
+        head = "".join(islice(io.StringIO(file.read(_HEAD_CHARACTERS), ""), HEADER_WITHIN_ROWS))
+    if head.lstrip().startswith("<") and "<html" in head.lower():
+        raise InputError(f"{path} is a web page and not a table. Download it again.")
+    separator = max(",;\t|", key=lambda mark: _best_row(_split(head, mark), request)[0])
+    header, start = find_header(_split(head, separator), request, str(path))
+    named = ticker_in_name(path.name) if request.ticker is None else None
+    if (
+        named is not None
+        and request.wanted is not None
+        and named not in request.wanted
+        and header.nlevels == 1
+        and not request.names_tickers(header)
+    ):
+        return
+
+    cells = _body(path, separator, len(header), start)
+    if any(name != name.strip() for name in header.get_level_values(0)):
+        cells = cells.apply(as_text)
+    yield Table(str(path), cells.set_axis(header, axis=1), request, semicolons=separator == ";")
+
+
+def read_workbook(path: Path, request: Request) -> Iterator[Table]:
+    """Every visible sheet that has a header. A sheet's name can be its ticker."""
+    from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
+
+    try:
+        book = CalamineWorkbook.from_path(path)
+        sheets = {
+            sheet.name: book.get_sheet_by_name(sheet.name).to_python(skip_empty_area=False)
+            for sheet in book.sheets_metadata
+            if sheet.visible == SheetVisibleEnum.Visible
+        }
+    except CalamineError as error:
+        raise InputError(f"{path} is not a workbook ({error}). Save it again.") from None
+    heads = {
+        name: [[str(cell) for cell in row] for row in rows[:HEADER_WITHIN_ROWS]]
+        for name, rows in sheets.items()
+    }
+    scores = {name: _best_row(head, request)[0][0] for name, head in heads.items()}
+    best = max(scores.values(), default=0)
+    chosen = [name for name in sheets if scores[name] >= best or scores[name] > max(2, best - 3)]
+    for name in chosen:
+        place = f"{path}, sheet {name}" if len(chosen) > 1 else str(path)
+        header, start = find_header(heads[name], request, place)
+        cells = pd.DataFrame(sheets[name][start:], columns=range(len(header)), dtype=object)
+        cells = cells.mask(cells == "").infer_objects().set_axis(header, axis=1)
+        cells.index += start + 1
+        ticker = None
+        if len(chosen) > 1:
+            ticker = ticker_in_name(name) if name.isupper() else None
+            ticker = ticker or request.ticker or ticker_in_name(path.name) or ticker_in_name(name)
+        yield Table(place, cells, request, ticker=ticker)
+
+
+def find_header(rows: Rows, request: Request, name: str) -> tuple[pd.Index, int]:
+    """The column names, and how many rows lie above the data.
+
+    yfinance's headers have a row of fields and a row of tickers, and give two levels.
+    """
+    (recognised, _), at = _best_row(rows, request)
+    if not any(cell.strip() for row in rows for cell in row):
+        raise InputError(f"{name} is empty.")
+    if not recognised:
+        expected = ", ".join(list(request.names)[:6]).replace("time, ", "")
+        raise InputError(
+            f"{name}: no header in the first {HEADER_WITHIN_ROWS} rows. Name the columns "
+            f"({expected}, ...) above the data, or map their names with --column FIELD=NAME."
+        )
+    header = rows[at]
+    filled = [number for number, row in enumerate(rows) if any(map(str.strip, row))]
+    above, below = [n for n in filled if n < at][-1:], [n for n in filled if n > at][:2]
+    # pandas writes the name of the index alone on a row under a header of two rows.
+    alone = [
+        n for n in below if request.recognised(rows[n][:1]) and not "".join(rows[n][1:]).strip()
+    ]
+    for other in below[:1] + above:
+        tickers = rows[other]
+        if other in alone or len(tickers) != len(header):
+            continue
+        labelled = key(tickers[0]) == "ticker" and key(header[0]) == "price"
+        repeated = not tickers[0].strip() and len(set(tickers[1:])) == 1 and tickers[-1].isupper()
+        if alone or labelled or (repeated and other > at):
+            first = rows[alone[0]][0] if alone else "date" if labelled else header[0]
+            # Merged cells leave all but their first blank.
+            levels = [
+                pd.Series(row[1:]).replace("", None).ffill().fillna("") for row in (header, tickers)
+            ]
+            pairs = [(first, ""), *zip(*levels, strict=True)]
+            return pd.MultiIndex.from_tuples(pairs), max(at, other, *alone[:1]) + 1
+    return pd.Index(header, dtype=object), at + 1
+
+
+def _split(text: str, separator: str) -> Rows:
+    return list(csv.reader(io.StringIO(text, ""), delimiter=separator))
+
+
+def _best_row(rows: Rows, request: Request) -> tuple[tuple[int, bool], int]:
+    """The score and position of the first row that is most like a header."""
+    best, at = (0, False), 0
+    for number, row in enumerate(rows):
+        score = (request.recognised(row), len(row) > 1)
+        if score > best:
+            best, at = score, number
+        if best[0] >= 5:
+            break
+    return best, at
+
+
+def _body(path: Path, separator: str, width: int, start: int) -> pd.DataFrame:
+    """The rows under the header as text, indexed by their number in a spreadsheet."""
+    skipped: list[int] = []
+    faults: list[pyarrow.csv.InvalidRow] = []
+
+    def judge(row: pyarrow.csv.InvalidRow) -> str:
+        cells = [cell.strip() for cell in row.text.split(separator) if cell.strip()]
+        is_note = len(cells) == 1 and not cells[0][0].isdigit() and " " in cells[0]
+        if row.number <= start or not cells or is_note or cells[0].startswith("#"):
+            skipped.append(row.number)
+            return "skip"
+        faults.append(row)
+        return "error"
+
+    names = [str(position) for position in range(width)]
+    try:
+        body = pyarrow.csv.read_csv(
+            pa.input_stream(path),
+            pyarrow.csv.ReadOptions(column_names=names, use_threads=False, block_size=_BLOCK_BYTES),
+            pyarrow.csv.ParseOptions(
+                delimiter=separator,
+                newlines_in_values=True,
+                ignore_empty_lines=False,
+                invalid_row_handler=judge,
+            ),
+            pyarrow.csv.ConvertOptions(
+                column_types=dict.fromkeys(names, pa.large_string()),
+                null_values=[""],
+                strings_can_be_null=True,
+            ),
+        )
+    except pa.ArrowInvalid:
+        if not faults:
+            raise
+        raise InputError(
+            f"{path}, row {faults[0].number}: {faults[0].actual_columns} cells where the header "
+            f"has {width}. Complete the row, and quote any cell that holds {separator!r}."
+        ) from None
+    numbers = np.delete(np.arange(1, len(body) + len(skipped) + 1), np.array(skipped, int) - 1)
+    first = int(np.searchsorted(numbers, start, side="right"))
+    columns = [unguard_formulas(column) for column in body.slice(first).columns]
+    return pa.table(columns, names).to_pandas().set_axis(numbers[first:])

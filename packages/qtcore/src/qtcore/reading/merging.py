@@ -1,0 +1,98 @@
+"""Checked tables joined into one frame: oldest first, and nothing in it twice."""
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from qtcore.errors import InputError
+from qtcore.reading.request import Request
+from qtcore.reading.table import Table
+
+# Turns a table into rows in Primo's form, indexed by their row in the file.
+Interpreter = Callable[[Table], pd.DataFrame | None]
+
+
+def merge(
+    tables: Iterable[Table], interpret: Interpreter, request: Request, name: str, *, unique: bool
+) -> pd.DataFrame:
+    """One frame of all the tables' rows, sorted by time and ticker, without exact repeats.
+
+    With `unique`, rows that share a time and ticker and differ otherwise are refused.
+    """
+    frame, place = _concatenate(_interpreted(tables, interpret), name, request)
+    codes, tickers = pd.factorize(frame["ticker"], sort=True)
+    if absent := (request.wanted or set()).difference(tickers):
+        raise _nothing_for(absent, name)
+
+    time = frame.select_dtypes(["datetime", "datetimetz"]).columns[0]
+    moments, _ = pd.factorize(frame[time].array.asi8, sort=True)
+    keys = moments * len(tickers) + codes
+    if (np.diff(keys) > 0).all():
+        return frame
+    order = np.argsort(keys, kind="stable")
+    repeats = np.diff(keys[order]) == 0
+    tied = np.append(repeats, False) | np.append(False, repeats)
+    if tied.any():
+        rivals = frame.take(order[tied])
+        rivals = rivals.sort_values([time, "ticker", *frame.columns.drop([time, "ticker"])])
+        copies = rivals.duplicated().to_numpy()
+        distinct = rivals[~copies]
+        conflicts = np.flatnonzero(distinct.duplicated([time, "ticker"]))
+        if unique and len(conflicts):
+            first, second = sorted(distinct.index[conflicts[0] - 1 : conflicts[0] + 1])
+            when = str(frame.at[first, time]).removesuffix(" 00:00:00")
+            raise InputError(
+                f"{place(second)}: conflicting duplicate: {frame.at[first, 'ticker']} at {when} "
+                f"has other values in {place(first)}. Keep one of the two."
+            )
+        order[tied] = np.where(copies, -1, rivals.index)
+        order = order[order >= 0]
+    # One column at a time, so that a large frame is never held twice.
+    return pd.DataFrame(
+        {column: frame.pop(column).array.take(order) for column in list(frame.columns)}, copy=False
+    )
+
+
+def _interpreted(
+    tables: Iterable[Table], interpret: Interpreter
+) -> Iterator[tuple[Table, pd.DataFrame]]:
+    for table in tables:
+        rows = interpret(table)
+        if rows is not None:
+            yield replace(table, cells=pd.DataFrame()), rows
+
+
+def _concatenate(
+    parts: Iterable[tuple[Table, pd.DataFrame]], name: str, request: Request
+) -> tuple[pd.DataFrame, Callable[[int], str]]:
+    """All the rows, and a way to tell where one came from."""
+    tables: list[Table] = []
+    frames: list[pd.DataFrame] = []
+    for table, rows in parts:
+        if frames and (odd := set(rows.columns) ^ set(frames[0].columns)):
+            raise InputError(
+                f"{table.name} and {tables[0].name} do not hold the same kind of data: only one "
+                f"has {' or '.join(sorted(odd))}. Keep them apart."
+            )
+        tables.append(table)
+        frames.append(rows)
+    if not frames:
+        if request.wanted:
+            raise _nothing_for(request.wanted, name)
+        raise InputError(f"{name} holds no rows of data.")
+    numbers = [rows.index for rows in frames]
+    starts = np.cumsum([0, *map(len, frames)])
+
+    def place(position: int) -> str:
+        part = np.searchsorted(starts, position, side="right") - 1
+        return tables[part].place(numbers[part][position - starts[part]])
+
+    return pd.concat(frames, ignore_index=True), place
+
+
+def _nothing_for(tickers: set[str], name: str) -> InputError:
+    return InputError(
+        f"{name} has no rows for {', '.join(sorted(tickers))}. Check the spelling, or add the data."
+    )

@@ -1,0 +1,107 @@
+"""Articles, each with the moment at which it became known."""
+
+import json
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
+
+import pandas as pd
+
+from qtcore.errors import InputError
+from qtcore.reading.merging import merge
+from qtcore.reading.names import NEWS
+from qtcore.reading.outlets import NEW_YORK, PRESS_RELEASE, later_reading
+from qtcore.reading.request import DateOrder, Request
+from qtcore.reading.sources import Source, read_tables, source_name
+from qtcore.reading.table import Table, as_text
+from qtcore.reading.tickers import ticker_in_name, with_tickers
+from qtcore.reading.times import read_stamps
+
+NEWS_COLUMNS = ["published_at", "ticker", "headline", "summary", "source"]
+
+
+def read_news(
+    source: Source,
+    *,
+    ticker: str | None = None,
+    tickers: Sequence[str] | None = None,
+    timezone: str | None = None,
+    date_order: DateOrder | None = None,
+    columns: Mapping[str, str] | None = None,
+    exchange: str = "XNYS",
+) -> pd.DataFrame:
+    """Read articles from a file, a folder, a list of either, or a DataFrame.
+
+    The options are those of `read_prices`. The result has `published_at` in UTC, `ticker`,
+    `headline`, `summary` and `source`, oldest first, with "" for missing text. An article that
+    has only a date counts as published when that day ends.
+    """
+    request = Request(NEWS, ticker, tickers, timezone, date_order, None, columns, exchange)
+    return merge_articles(read_tables(source, request), request, source_name(source))
+
+
+def merge_articles(tables: Iterable[Table], request: Request, name: str) -> pd.DataFrame:
+    unpacked = (part for table in tables for part in _unpacked(table))
+    return merge(unpacked, _articles, request, name, unique=False)
+
+
+def _unpacked(table: Table) -> Iterator[Table]:
+    """A vendor's layout as plain tables of articles."""
+    cells, keys = table.cells, set(table.keys)
+    if "headline" not in keys and {"news", "pressreleases"} <= keys:
+        # PrimoGPT's inputs, which came from Finnhub. Its news is in the downloader's own zone.
+        table = replace(table, ticker=table.request.ticker or ticker_in_name(table.name))
+        yield replace(table, cells=_embedded(table, "news"), finnhub=True)
+        releases = _embedded(table, "press_releases").assign(source=PRESS_RELEASE)
+        yield replace(table, cells=releases, zone=NEW_YORK)
+    elif keys == {"symbol", "datetime", "headline", "description", "url"}:
+        yield replace(table, cells=cells.assign(source=PRESS_RELEASE), zone=NEW_YORK)
+    elif "ticker_sentiment" in cells and cells["ticker_sentiment"].dtype == object:
+        tickers = cells["ticker_sentiment"].map(_mentioned)
+        yield replace(table, cells=cells.assign(ticker_sentiment=tickers))
+    else:
+        yield replace(table, finnhub=table.finnhub or {"datetime", "related", "source"} <= keys)
+
+
+def _mentioned(entries: object) -> str:
+    """The tickers of an article from Alpha Vantage."""
+    listed = entries if isinstance(entries, list) else []
+    return ",".join(str(entry.get("ticker", "")) for entry in listed if isinstance(entry, dict))
+
+
+def _embedded(table: Table, field: str) -> pd.DataFrame:
+    """The articles that a column holds as JSON lists, indexed by their row."""
+    rows, articles = [], []
+    for row, cell in as_text(table.column(field)).items():
+        try:
+            listed = [dict(article) for article in json.loads(cell or "[]")]
+        except (ValueError, TypeError):
+            raise InputError(
+                f"{table.place(row)}: {field} is not a JSON list of articles. Correct it."
+            ) from None
+        rows += [row] * len(listed)
+        articles += listed
+    return pd.DataFrame(articles, index=rows)
+
+
+def _articles(table: Table) -> pd.DataFrame | None:
+    if len(table.cells) == 0:
+        return None
+    table.column("published_at"), table.column("headline")
+    table, tickers = with_tickers(table, lists=True)
+    if len(tickers) == 0:
+        return None
+    texts = {field: _text(table, field) for field in ("headline", "summary", "source")}
+    published = read_stamps(table, "published_at").known_at()
+    if table.finnhub:
+        published = later_reading(published, texts["source"])
+    articles = {"published_at": published, "ticker": tickers.array}
+    articles |= {field: text.array for field, text in texts.items()}
+    return pd.DataFrame(articles, index=table.cells.index, copy=False)
+
+
+def _text(table: Table, field: str) -> pd.Series:
+    column = table.find(field)
+    if column is None:
+        return pd.Series("", index=table.cells.index, dtype="str")
+    text = column.astype("str")
+    return text.fillna("") if text.hasnans else text

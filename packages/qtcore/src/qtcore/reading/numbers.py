@@ -1,0 +1,102 @@
+"""Numbers as people write them: 1,234.5 and 1.234,5, $165.63, 2.32B, (0.5)."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from qtcore.reading.table import Table, as_text, is_missing
+
+Floats = NDArray[np.float64]
+
+_CURRENCY = r"[A-Z]{0,2}\$|[€£¥₹₩₽]|USD|EUR|GBP|JPY|CHF|CAD|AUD|CNY|INR|HKD"
+_PADDING = "[ \u00a0\u202f\u2009'\u2019]"
+_EXPONENTS = {"K": "e3", "M": "e6", "B": "e9", "T": "e12", "%": "e-2"}
+_SHAPE = (
+    r"[+-]?((\d+|[1-9]\d{{0,2}}({group}\d\d)*({group}\d{{3}})+)({mark}\d*)?|{mark}\d+)(E[+-]?\d+)?"
+)
+_SHAPES = {
+    "point": _SHAPE.format(group=",", mark=r"\."),
+    "comma": _SHAPE.format(group=r"\.", mark=","),
+}
+
+
+def read_numbers(table: Table, columns: Sequence[pd.Series]) -> list[Floats]:
+    """Columns as floats, NaN where a cell is empty.
+
+    They are read together, because one column's 12,5 shows what another's 1.234 means.
+    """
+    doubtful = table.semicolons or table.request.decimal == "comma"
+    try:
+        values = [_plain(column, doubtful) for column in columns]
+    except (ValueError, pa.ArrowNotImplementedError):
+        values = _spelled(table, columns)
+    for column, numbers in zip(columns, values, strict=True):
+        table.refuse(column, np.isinf(numbers), "is not a finite number. Correct it.")
+    return values
+
+
+def is_numeric(column: pd.Series) -> bool:
+    """Whether a column is meant as numbers, so that a stray word in it is a fault to report."""
+    if pd.api.types.is_numeric_dtype(column):
+        return bool(column.notna().any())
+    text = as_text(column.iloc[:: len(column) // 1000 + 1])
+    text = _bare(text[~is_missing(text)])
+    return len(text) > 0 and text.str.fullmatch("|".join(_SHAPES.values())).mean() >= 0.5
+
+
+def _plain(column: pd.Series, doubtful: bool) -> Floats:
+    if pd.api.types.is_numeric_dtype(column):
+        return column.to_numpy(dtype=np.float64, na_value=np.nan)
+    if doubtful:
+        raise ValueError("a point may separate thousands")
+    return pa.array(column.astype("str")).cast(pa.float64()).to_numpy(zero_copy_only=False)
+
+
+def _bare(text: pd.Series) -> pd.Series:
+    """Digits, marks and an exponent, without currency, padding or another way to say minus."""
+    text = text.str.upper().str.replace(f"{_CURRENCY}|{_PADDING}", "", regex=True)
+    text = text.str.replace("\N{MINUS SIGN}", "-")
+    text = text.str.replace(r"^\((.+)\)$|^(.+)-$", r"-\1\2", regex=True)
+    for suffix, exponent in _EXPONENTS.items():
+        if text.str.endswith(suffix).any():
+            text = text.str.replace(f"{suffix}$", exponent.upper(), regex=True)
+    return text
+
+
+def _spelled(table: Table, columns: Sequence[pd.Series]) -> list[Floats]:
+    texts, fits = {}, {}
+    for position, column in enumerate(columns):
+        if not pd.api.types.is_numeric_dtype(column):
+            text = as_text(column)
+            texts[position] = _bare(text).mask(is_missing(text))
+            fits[position] = _marks_that_fit(table, column, texts[position])
+    shown = {marks[0] for marks in fits.values() if len(marks) == 1}
+
+    def convert(position: int, column: pd.Series) -> Floats:
+        if position not in texts:
+            return _plain(column, doubtful=False)
+        text, marks = texts[position], fits[position]
+        if len(marks) > 1 and len(shown) == 1:
+            marks = list(shown)
+        if len(marks) > 1:
+            table.refuse(
+                column,
+                text.str.contains("[.,]" if table.semicolons or shown else ","),
+                "may hold a decimal mark or a thousands separator. "
+                "Say which with --decimal point or --decimal comma.",
+            )
+        group, mark = (",", ".") if marks[0] == "point" else (".", ",")
+        return _plain(text.str.replace(group, "").str.replace(mark, "."), doubtful=False)
+
+    return [convert(position, column) for position, column in enumerate(columns)]
+
+
+def _marks_that_fit(table: Table, column: pd.Series, text: pd.Series) -> list[str]:
+    marks = [table.request.decimal] if table.request.decimal else list(_SHAPES)
+    misfits = {mark: text.notna() & ~text.str.fullmatch(_SHAPES[mark]) for mark in marks}
+    best = min(misfits, key=lambda mark: misfits[mark].sum())
+    table.refuse(column, misfits[best], f"is not a number with a decimal {best}. Correct it.")
+    return [mark for mark in marks if not misfits[mark].any()]

@@ -1,0 +1,124 @@
+"""JSON and JSON Lines: plain records, and the replies of Alpha Vantage and Finnhub."""
+
+import io
+import json
+from collections.abc import Iterator
+from itertools import islice
+from pathlib import Path
+from typing import Any
+from zoneinfo import available_timezones
+
+import pandas as pd
+import pyarrow as pa
+import pyarrow.json
+
+from qtcore.errors import InputError, unknown_name
+from qtcore.reading.names import key
+from qtcore.reading.request import Request
+from qtcore.reading.table import Table
+
+_NOTICES = ("Error Message", "Information", "Note", "error")
+_ARROW_TYPES = {str: pa.large_string(), int: pa.float64(), float: pa.float64()}
+_LINES_AT_ONCE = 20_000
+
+
+def read_json(path: Path, request: Request) -> Iterator[Table]:
+    try:
+        with _open(path) as file:
+            document = json.load(file)
+    except json.JSONDecodeError as error:
+        if error.msg != "Extra data":
+            raise _invalid(path, error.lineno, error) from None
+        yield from read_json_lines(path, request)
+    else:
+        yield document_table(document, str(path), request)
+
+
+def read_json_lines(path: Path, request: Request) -> Iterator[Table]:
+    try:
+        cells = _uniform_lines(path)
+    except (ValueError, KeyError, AttributeError):
+        cells = pd.concat(_any_lines(path), ignore_index=True)
+    yield Table(str(path), cells.set_axis(cells.index + 1), request, unit="record")
+
+
+def document_table(document: Any, name: str, request: Request) -> Table:
+    """The records of a JSON document: a list, one inside an object, or an object keyed by time."""
+    about: dict[str, Any] = {}
+    if isinstance(document, dict):
+        about = {key(label): value for label, value in document.get("Meta Data", document).items()}
+        document = _records_within(document, name, request)
+    cells = _frame(document, name)
+    zone = about.get("timezone") if "lastrefreshed" in about else None
+    if zone is not None and zone not in available_timezones():
+        raise unknown_name(f"time zone in {name}:", str(zone), available_timezones())
+    symbol = about.get("symbol", about.get("ticker"))
+    ticker = symbol if isinstance(symbol, str) else None
+    return Table(name, cells.set_axis(cells.index + 1), request, "record", ticker, zone)
+
+
+def _records_within(document: dict[str, Any], name: str, request: Request) -> Any:
+    values = list(document.values())
+    if request.recognised(document) >= 2:
+        by_column = all(isinstance(value, dict | list) for value in values)
+        if by_column:
+            return pd.DataFrame(document).to_dict("records")
+        if not any(
+            isinstance(value, list) and value and isinstance(value[0], dict) for value in values
+        ):
+            return [document]
+    for value in [document, *values]:
+        records = list(value.values()) if isinstance(value, dict) else value
+        if isinstance(records, list) and records and all(isinstance(one, dict) for one in records):
+            if isinstance(value, list):
+                return value
+            if request.recognised(records[0]) and all(label[:1].isdigit() for label in value):
+                return [{"date": label} | record for label, record in value.items()]
+    for label in _NOTICES:
+        if label in document:
+            raise InputError(f"{name} holds a vendor's {label!r} and no data. Download it again.")
+    return []
+
+
+def _frame(records: Any, name: str) -> pd.DataFrame:
+    if not isinstance(records, list) or not all(isinstance(record, dict) for record in records):
+        raise InputError(f"{name}: every record must be a JSON object of names and values.")
+    return pd.DataFrame(records)
+
+
+def _uniform_lines(path: Path) -> pd.DataFrame:
+    """Arrow's quick reading, for flat records that are all like the first.
+
+    The types are given because Arrow would otherwise read times without a zone as UTC.
+    """
+    with _open(path) as file:
+        first = json.loads(file.readline())
+    schema = pa.schema({name: _ARROW_TYPES[type(value)] for name, value in first.items()})
+    options = pyarrow.json.ParseOptions(explicit_schema=schema, unexpected_field_behavior="error")
+    table = pyarrow.json.read_json(pa.input_stream(path), parse_options=options)
+    table.validate(full=True)
+    whole = [name for name, value in first.items() if isinstance(value, int)]
+    cells = table.to_pandas()
+    return cells.assign(**{name: cells[name].convert_dtypes() for name in whole})
+
+
+def _any_lines(path: Path) -> Iterator[pd.DataFrame]:
+    def parse(number: int, line: str) -> Any:
+        try:
+            return json.loads(line)
+        except json.JSONDecodeError as error:
+            raise _invalid(path, number, error) from None
+
+    yield pd.DataFrame()
+    with _open(path) as file:
+        records = (parse(number, line) for number, line in enumerate(file, 1) if line.strip())
+        while batch := list(islice(records, _LINES_AT_ONCE)):
+            yield _frame(batch, str(path))
+
+
+def _open(path: Path) -> io.TextIOWrapper:
+    return io.TextIOWrapper(pa.input_stream(path), encoding="utf-8-sig")
+
+
+def _invalid(path: Path, line: int, error: json.JSONDecodeError) -> InputError:
+    return InputError(f"{path}, line {line}: not valid JSON ({error.msg}). Correct that line.")

@@ -1,0 +1,78 @@
+"""What the caller asked for, and told us about the files."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal, get_args
+from zoneinfo import ZoneInfo, available_timezones
+
+from qtcore.errors import InputError, unknown_name
+from qtcore.reading.names import Names, key
+
+DateOrder = Literal["dmy", "mdy", "ymd"]
+DecimalMark = Literal["point", "comma"]
+
+
+@dataclass(frozen=True)
+class Request:
+    """The options of `read_prices`, `read_news` and `read_features`, checked."""
+
+    names: Names
+    ticker: str | None = None
+    tickers: Sequence[str] | None = None
+    timezone: str | None = None
+    date_order: DateOrder | None = None
+    decimal: DecimalMark | None = None
+    columns: Mapping[str, str] | None = None
+    exchange: str = "XNYS"
+
+    def __post_init__(self) -> None:
+        if self.date_order not in (None, *get_args(DateOrder)):
+            raise unknown_name("date order", str(self.date_order), get_args(DateOrder))
+        if self.decimal not in (None, *get_args(DecimalMark)):
+            raise unknown_name("decimal mark", str(self.decimal), get_args(DecimalMark))
+        for field in self.columns or {}:
+            if field not in self.names:
+                raise unknown_name("column", field, self.names)
+        if self.timezone is not None:
+            try:
+                ZoneInfo(self.timezone)
+            except (KeyError, ValueError, OSError):
+                raise unknown_name("time zone", self.timezone, available_timezones()) from None
+        if self.wanted == set():
+            raise InputError("The list of tickers is empty. Name some, or leave it out.")
+
+    @cached_property
+    def wanted(self) -> set[str] | None:
+        """The tickers to keep, or None for all."""
+        chosen = self.ticker if self.tickers is None else self.tickers
+        if chosen is None:
+            return None
+        return {name.strip().upper() for name in ([chosen] if isinstance(chosen, str) else chosen)}
+
+    @cached_property
+    def keys(self) -> Names:
+        """The names to look for. A name that the user mapped means that column and no other."""
+        mapped = {field: (key(name),) for field, name in (self.columns or {}).items()}
+        taken = {name for (name,) in mapped.values()}
+        return {
+            field: tuple(key(name) for name in names if key(name) not in taken)
+            for field, names in self.names.items()
+        } | mapped
+
+    @cached_property
+    def _known(self) -> set[str]:
+        return {name for names in self.keys.values() for name in names}
+
+    def recognised(self, cells: Iterable[object]) -> int:
+        """How many different column names are among the cells."""
+        return len(self._known.intersection(key(str(cell)[:80]) for cell in cells))
+
+    def names_tickers(self, header: Iterable[object]) -> bool:
+        return any(key(str(name)) in self.keys["ticker"] for name in header)
+
+    @property
+    def exchange_zone(self) -> str:
+        from qtcore.clock import Clock  # Calendars are slow to load, and most files need none.
+
+        return Clock(self.exchange).zone

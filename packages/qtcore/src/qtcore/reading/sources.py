@@ -1,0 +1,138 @@
+"""From a path, a folder or a DataFrame to tables of raw cells, one layout for all."""
+
+import os
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet
+
+from qtcore.errors import InputError
+from qtcore.provenance import SUFFIX
+from qtcore.reading.grids import read_csv, read_workbook
+from qtcore.reading.records import read_json, read_json_lines
+from qtcore.reading.request import Request
+from qtcore.reading.table import Table, as_text
+
+Location = str | os.PathLike[str]
+Source = Location | Sequence[Location] | pd.DataFrame
+
+
+def _read_parquet(path: Path, request: Request) -> Iterator[Table]:
+    with pyarrow.parquet.ParquetFile(path) as file:
+        frame = file.read().to_pandas(date_as_object=False)
+    yield frame_table(frame, str(path), request)
+
+
+_READERS: dict[str, Callable[[Path, Request], Iterator[Table]]] = {
+    **dict.fromkeys([".csv", ".tsv", ".txt"], read_csv),
+    ".json": read_json,
+    **dict.fromkeys([".jsonl", ".ndjson"], read_json_lines),
+    **dict.fromkeys([".parquet", ".pq"], _read_parquet),
+    **dict.fromkeys([".xlsx", ".xlsm", ".xls", ".ods"], read_workbook),
+}
+
+
+def source_files(source: Source) -> list[Path]:
+    """The files that a source stands for. A DataFrame stands for none.
+
+    A folder stands for the tables directly in it, without hidden files and `*.meta.json`.
+    """
+    if isinstance(source, pd.DataFrame):
+        return []
+    if not isinstance(source, str | os.PathLike):
+        return [file for location in source for file in source_files(location)]
+    path = Path(source).expanduser()
+    if not path.exists():
+        raise InputError(f"{path} does not exist. Check the path.")
+    if not path.is_dir():
+        return [path]
+    files = sorted(file for file in path.iterdir() if _is_data(file))
+    if not files:
+        raise InputError(f"{path} holds no data files ({', '.join(_READERS)}). Check the path.")
+    return files
+
+
+def source_name(source: Source) -> str:
+    if isinstance(source, pd.DataFrame):
+        return "the DataFrame"
+    if isinstance(source, str | os.PathLike):
+        return str(source)
+    return ", ".join(map(str, source[:3])) + ", ..." * (len(source) > 3) or "the list of files"
+
+
+def read_tables(source: Source, request: Request) -> Iterator[Table]:
+    """Each table of a source, without its empty rows."""
+    if isinstance(source, pd.DataFrame):
+        tables = iter([frame_table(source, source_name(source), request)])
+    else:
+        tables = (table for path in source_files(source) for table in _read_file(path, request))
+    for whole in tables:
+        for table in _by_ticker(whole):
+            table = table.only(_filled(table.cells))
+            if len(table.cells):
+                yield table
+
+
+def frame_table(frame: pd.DataFrame, name: str, request: Request) -> Table:
+    """A DataFrame's cells, with the dates or tickers that its index holds as columns."""
+    cells = frame.set_axis(pd.RangeIndex(1, len(frame) + 1))
+    for level in range(frame.index.nlevels):
+        labels = frame.index.get_level_values(level)
+        title = labels.name or ("date" if isinstance(labels, pd.DatetimeIndex) else None)
+        if title is not None and request.recognised([title]) and title not in cells.columns:
+            cells.insert(level, title, labels.array)
+    return Table(name, cells, request)
+
+
+def _suffix(path: Path) -> str:
+    return Path(path.name.lower().removesuffix(".gz")).suffix
+
+
+def _is_data(path: Path) -> bool:
+    aside = path.name.startswith((".", "~$")) or path.name.endswith(SUFFIX)
+    return not aside and path.stem.lower() != "readme" and _suffix(path) in _READERS
+
+
+def _read_file(path: Path, request: Request) -> list[Table]:
+    if _suffix(path) not in _READERS:
+        raise InputError(f"{path}: unknown kind of file. Save it as one of {', '.join(_READERS)}.")
+    try:
+        return list(_READERS[_suffix(path)](path, request))
+    except InputError:
+        raise
+    except (ValueError, OSError, RecursionError, pa.ArrowException) as error:
+        if isinstance(error, UnicodeError) or "UTF8" in str(error):
+            raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
+        raise InputError(f"{path} cannot be read ({error}). Save or download it again.") from None
+
+
+def _by_ticker(table: Table) -> Iterator[Table]:
+    """A table with a column for each field and ticker, as one table for each ticker."""
+    columns = table.cells.columns
+    if columns.nlevels != 2:
+        yield table
+        return
+    shared = columns.get_level_values(1) == ""
+    levels = [columns.get_level_values(level) for level in (0, 1)]
+    tickers, fields = sorted(levels, key=lambda names: table.request.recognised(names[~shared]))
+    names = fields.where(~shared, levels[0])
+    for ticker in tickers[~shared].unique():
+        own = shared | (tickers == ticker)
+        cells = table.cells.iloc[:, own].set_axis(names[own], axis=1)
+        yield replace(table, cells=cells, ticker=str(ticker))
+
+
+def _filled(cells: pd.DataFrame) -> np.ndarray:
+    """Which rows hold anything."""
+    filled = np.zeros(len(cells), dtype=bool)
+    for position in range(cells.shape[1]):
+        column = cells.iloc[:, position]
+        is_text = pd.api.types.is_string_dtype(column.dtype)
+        filled |= (as_text(column) != "" if is_text else column.notna()).to_numpy()
+        if filled.all():
+            break
+    return filled

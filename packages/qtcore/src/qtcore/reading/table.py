@@ -1,0 +1,85 @@
+"""A file's cells before they are interpreted, and errors that say where a cell is."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+
+from qtcore.errors import InputError
+from qtcore.reading.names import key
+from qtcore.reading.request import Request
+
+MISSING = ["", "-", "--", "\N{EM DASH}", "null", "none", "nan", "nat", "na", "n/a", "#n/a"]
+
+
+@dataclass(frozen=True)
+class Table:
+    """Raw cells under their file's own column names, indexed by their row in that file."""
+
+    name: str
+    cells: pd.DataFrame
+    request: Request
+    unit: str = "row"
+    # What the file says outside its columns.
+    ticker: str | None = None
+    zone: str | None = None
+    semicolons: bool = False
+    finnhub: bool = False
+
+    @cached_property
+    def keys(self) -> list[str]:
+        return [key(str(name)) for name in self.cells.columns]
+
+    def find(self, field: str) -> pd.Series | None:
+        """The column that holds one of Primo's fields, whatever the file calls it."""
+        for name in self.request.keys[field]:
+            if self.keys.count(name) > 1:
+                raise InputError(f"{self.name}: two columns are named {name!r}. Remove one.")
+            if name in self.keys:
+                return self.cells.iloc[:, self.keys.index(name)]
+        if field in (self.request.columns or {}):
+            raise self._lacks(field)
+        return None
+
+    def column(self, field: str) -> pd.Series:
+        found = self.find(field)
+        if found is None:
+            raise self._lacks(field)
+        return found
+
+    def only(self, rows: ArrayLike) -> "Table":
+        return self if np.all(rows) else replace(self, cells=self.cells[np.asarray(rows)])
+
+    def place(self, row: object) -> str:
+        return f"{self.name}, {self.unit} {row}"
+
+    def refuse(
+        self, column: pd.Series, faulty: ArrayLike, cause: str, error: type[InputError] = InputError
+    ) -> None:
+        """Raise for the first faulty cell of a column, if there is one."""
+        positions = np.flatnonzero(faulty)
+        if len(positions):
+            value = column.iloc[positions[0]]
+            shown = "" if pd.isna(value) is True else str(value)[:60]
+            more = f" ({len(positions):,} {self.unit}s are affected.)" * (len(positions) > 1)
+            place = self.place(column.index[positions[0]])
+            raise error(f"{place}: {column.name} {shown!r} {cause}{more}")
+
+    def _lacks(self, field: str) -> InputError:
+        wanted = (self.request.columns or {}).get(field, field)
+        found = ", ".join(repr(str(name)[:30]) for name in self.cells.columns[:20])
+        return InputError(
+            f"{self.name}: no {wanted!r} column among {found}. "
+            f"Add it, or name the one that holds it with --column {field}=NAME."
+        )
+
+
+def as_text(column: pd.Series) -> pd.Series:
+    """Cells as text without padding; "" where there is none."""
+    return column.astype("str").fillna("").str.strip()
+
+
+def is_missing(text: pd.Series) -> pd.Series:
+    return text.str.lower().isin(MISSING)

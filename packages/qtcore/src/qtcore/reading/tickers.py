@@ -1,0 +1,66 @@
+"""Which ticker each row is about: a column says so, or the user, or the file's name."""
+
+import re
+from dataclasses import replace
+from pathlib import PurePath
+
+import numpy as np
+import pandas as pd
+
+from qtcore.errors import InputError
+from qtcore.reading.table import Table, as_text
+
+_SUFFIXES = re.compile(r"(\.(csv|tsv|txt|jsonl?|ndjson|parquet|pq|xls.?|ods|h5|hdf5?|gz))+$", re.I)
+_SYMBOL = re.compile(r"\^?[A-Z0-9&]{1,10}([.=-][A-Z]{1,4}){0,2}")
+# Words that file names hold beside the ticker, as in CRM_data.csv or Stooq's crm_us_d.csv.
+_FILLER = re.compile(
+    r"data|prices?|bars|quotes|stocks?|news|features|scores|daily|adjusted|intraday|history"
+    r"|historical(data)?|ohlcv?|export|table|sheet\d*|df|us|d|\d+(min|m|h|d)|[\d()-]+"
+)
+
+
+def ticker_in_name(name: str) -> str | None:
+    """The ticker in a name like CRM.csv, crm_data.csv or nasdaq_BRK.B.csv, if it is plain."""
+    words = re.split(r"[_ ]+", _SUFFIXES.sub("", PurePath(name).name))
+    # Alone, D and 7203 are tickers.
+    if len(words) > 1 or (words[0] != words[0].upper() and len(words[0]) > 1):
+        words = [word for word in words if not _FILLER.fullmatch(word.lower())] or [
+            word for word in words[:1] if word == word.upper()
+        ]
+    words = [word for word in words if word.isupper()] or words
+    return words[0].upper() if len(words) == 1 and _SYMBOL.fullmatch(words[0].upper()) else None
+
+
+def with_tickers(table: Table, *, lists: bool = False) -> tuple[Table, pd.Series]:
+    """The table's rows of the wanted tickers, and the ticker of each.
+
+    With `lists`, a cell such as "['AAPL', 'MSFT']" gives one row for each ticker in it.
+    """
+    column, default = table.find("ticker"), table.ticker or table.request.ticker
+    if column is not None and column.name and str(column.name).lower() == "name":
+        # Some data sets keep the ticker under Name, and others the company's name.
+        column = column if as_text(column).str.fullmatch(_SYMBOL.pattern).all() else None
+    if column is None:
+        default = default or ticker_in_name(table.name)
+        if default is None:
+            raise InputError(
+                f"{table.name}: there is no ticker column, and the name does not tell the ticker. "
+                "Add the column, name the file like CRM.csv, or pass --ticker."
+            )
+        names = pd.array([default.strip().upper()], dtype="str").take(
+            np.zeros(len(table.cells), dtype=np.intp)
+        )
+        tickers = pd.Series(names, index=table.cells.index)
+    else:
+        tickers = as_text(column).str.upper()
+        if lists and tickers.str.contains(r"[,;\[]").any():
+            listed = tickers.reset_index(drop=True).str.findall(r"[^\s,;'\"\[\]]+").explode()
+            table = replace(table, cells=table.cells.iloc[listed.index])
+            tickers = as_text(listed).set_axis(table.cells.index).rename(column.name)
+        if default is not None:
+            tickers = tickers.mask(tickers == "", default.strip().upper())
+        table.refuse(tickers, tickers == "", "is empty. Fill it in, or remove the row.")
+    if table.request.wanted is None:
+        return table, tickers
+    kept = tickers.isin(table.request.wanted).to_numpy()
+    return table.only(kept), tickers[kept]

@@ -1,0 +1,187 @@
+"""Dates and times in any common spelling, and the moment that each stands for."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from qtcore.reading.days import read_days
+from qtcore.reading.names import key
+from qtcore.reading.table import Table, as_text, is_missing
+
+EARLIEST, LATEST = pd.Timestamp("1800-01-01"), pd.Timestamp("2200-01-01")
+
+_PARTS = (
+    r"^(?P<day>.*?)(?:(?:T|,? +(?:AT +)?)(?P<hour>\d\d?):(?P<minute>[0-5]\d)"
+    r"(?::(?P<second>[0-5]\d(?:\.\d+)?))? *(?P<half>[AP]M)? *(?P<zone>[A-Z+-].*)?)?$"
+)
+_RESPELLINGS = {
+    r"^((?:19|20)\d{6})[T ]?(\d\d)(\d\d)(\d\d)(Z|[+-].*)?$": r"\1 \2:\3:\4\5",
+    r"^((?:19|20)\d{6})[T ]?(\d\d)(\d\d)(Z|[+-].*)?$": r"\1 \2:\3\4",
+    "[\u00a0\u202f]": " ",
+}
+_ZONE_HOURS = {"Z": 0, "UTC": 0, "GMT": 0, "CET": 1, "CEST": 2, "JST": 9, "HKT": 8}
+_ZONE_HOURS |= {"EST": -5, "EDT": -4, "CDT": -5, "MST": -7, "MDT": -6, "PST": -8, "PDT": -7}
+# The range of each way to count time, with its unit and origin. They overlap nowhere.
+_COUNTS = (
+    (1e4, 8e4, "D", "1899-12-30"),  # spreadsheets
+    (1e8, 5e9, "s", "unix"),
+    (2.1e11, 5e12, "ms", "unix"),
+    (1e14, 5e15, "us", "unix"),
+    (1e17, 5e18, "ns", "unix"),
+)
+
+
+@dataclass(frozen=True)
+class Stamps:
+    """A column of times as written: the clock's reading, and its offset from UTC or NaT."""
+
+    table: Table
+    column: pd.Series
+    local: pd.DatetimeIndex
+    offset: pd.TimedeltaIndex
+    timeless: NDArray[np.bool_]
+
+    @property
+    def all_midnight(self) -> bool:
+        return bool(self.timeless.all() or self.local.is_normalized)
+
+    def moments(self, among: NDArray[np.bool_] | bool = True) -> pd.DatetimeIndex:
+        """Each time in UTC. Those `among` the rows that have no offset need a named zone."""
+        moments = (self.local - self.offset).tz_localize("UTC")
+        naive = self.offset.isna() & among
+        if not naive.any():
+            return moments
+        zone = self.table.zone or self.table.request.timezone
+        if zone is None:
+            cause = "has no time zone. Name the zone, as in --timezone America/New_York."
+            self.table.refuse(self.column, naive, cause)
+        return moments.where(~naive, localize(self.local, str(zone)))
+
+    def known_at(self) -> pd.DatetimeIndex:
+        """When each row became known. A date alone is known when that day ends."""
+        # Midnight on every row is a date in disguise, unless it is plainly meant as a moment.
+        disguised = self.offset.isna().all() or key(str(self.column.name)) == "date"
+        timeless = self.timeless | (disguised and self.all_midnight)
+        moments = self.moments(among=~timeless)
+        if not timeless.any():
+            return moments
+        from qtcore.clock import end_of_day  # Calendars are slow to load.
+
+        request = self.table.request
+        ends = end_of_day(self.local, request.exchange_zone)
+        if request.timezone is not None:
+            own_ends = end_of_day(self.local, request.timezone)
+            ends = ends.where(ends >= own_ends, own_ends)
+        return moments.where(~timeless, ends)
+
+
+def localize(clock_times: pd.DatetimeIndex, zone: str) -> pd.DatetimeIndex:
+    """A zone's clock times in UTC. Where the clocks change, the later reading is taken."""
+    later = np.zeros(len(clock_times), dtype=bool)
+    local = clock_times.tz_localize(zone, ambiguous=later, nonexistent=pd.Timedelta(hours=1))
+    return local.tz_convert("UTC")
+
+
+def read_stamps(table: Table, field: str) -> Stamps:
+    """The dates or times of a field, joined with a separate time column if there is one."""
+    column, clock = table.column(field), table.find("time")
+    if clock is not None and clock.name != column.name:
+        day, time = as_text(column), as_text(clock)
+        time = time.str.replace(r"^(\d\d)(\d\d)(\d\d)$", r"\1:\2:\3", regex=True)
+        column = day.where(day.str.contains(":") | (time == ""), day + " " + time)
+    typed = pd.api.types.is_datetime64_any_dtype(column)
+    local, offset, timeless = _typed(table, column) if typed else _written(table, column)
+    outside = (local < EARLIEST) | (local >= LATEST)
+    table.refuse(column, outside, "is not between the years 1800 and 2200. Correct it.")
+    return Stamps(table, column, local.as_unit("ns"), offset.as_unit("ns"), timeless)
+
+
+_Parsed = tuple[pd.DatetimeIndex, pd.TimedeltaIndex, NDArray[np.bool_]]
+
+
+def _typed(table: Table, column: pd.Series) -> _Parsed:
+    table.refuse(column, column.isna(), "is empty. Fill it in, or remove the row.")
+    times = pd.DatetimeIndex(column.astype(getattr(column.dtype, "numpy_dtype", column.dtype)))
+    if times.tz is None:
+        return _naive(times)
+    local = times.tz_localize(None)
+    return local, local - times.tz_convert(None), np.zeros(len(times), dtype=bool)
+
+
+def _naive(times: pd.DatetimeIndex) -> _Parsed:
+    values = times.to_numpy()
+    offset = pd.TimedeltaIndex(np.full(len(times), np.timedelta64("NaT", "ns")))
+    return times, offset, values == values.astype("datetime64[D]")
+
+
+def _written(table: Table, column: pd.Series) -> _Parsed:
+    text = as_text(column)
+    try:
+        return _iso(pa.array(text))
+    except pa.ArrowInvalid:
+        pass
+    table.refuse(column, is_missing(text), "is empty. Fill it in, or remove the row.")
+    if text.str.fullmatch(r"\d+([.,]\d+)?").all():
+        counts = pd.to_numeric(text.str.replace(",", "."))
+        for low, high, unit, origin in _COUNTS:
+            if counts.between(low, high).all():
+                times = pd.DatetimeIndex(pd.to_datetime(counts, unit=unit, origin=origin))
+                if origin != "unix":
+                    return _naive(times.round("s"))
+                return _typed(table, pd.Series(times.tz_localize("UTC")))
+        text = text.str.removesuffix(".0")
+    return _spelled(table, column, text.str.upper())
+
+
+def _iso(text: pa.Array) -> _Parsed:
+    """The quick way, for plain ISO dates and for ISO times that all have an offset."""
+    if pc.max(pc.binary_length(text)).as_py() == len("2024-01-31"):
+        days = text.cast(pa.date32()).cast(pa.timestamp("us"))
+        return _naive(pd.DatetimeIndex(days.to_numpy(zero_copy_only=False)))
+    utc = text.cast(pa.timestamp("us", "UTC")).to_numpy(zero_copy_only=False)
+    seconds = pc.utf8_slice_codeunits(text, 0, len("2024-01-31T09:30:00")).cast(pa.timestamp("us"))
+    local = seconds.to_numpy(zero_copy_only=False) + (utc - utc.astype("datetime64[s]"))
+    return pd.DatetimeIndex(local), pd.TimedeltaIndex(local - utc), np.zeros(len(utc), dtype=bool)
+
+
+def _spelled(table: Table, column: pd.Series, text: pd.Series) -> _Parsed:
+    for pattern, replacement in _RESPELLINGS.items():
+        text = text.str.replace(pattern, replacement, regex=True)
+    found = pc.extract_regex(pa.array(text), f"(?s){_PARTS}")
+    parts = pd.DataFrame(
+        {part.name: pc.struct_field(found, part.name).to_pandas() for part in found.type}
+    )
+    hour, minute, second = (
+        parts[name].replace("", "0").astype("float64[pyarrow]").to_numpy(dtype=float)
+        for name in ("hour", "minute", "second")
+    )
+    twelve_hour = (parts["half"] != "").to_numpy()
+    table.refuse(column, hour > np.where(twelve_hour, 12, 23), "is not a time of day. Correct it.")
+    hour = np.where(twelve_hour, hour % 12 + 12 * (parts["half"] == "PM"), hour)
+    elapsed = np.round((hour * 3600 + minute * 60 + second) * 1e6).astype("timedelta64[us]")
+    local = read_days(table, column, parts["day"]) + elapsed
+    offset = _offsets(table, column, parts["zone"], local)
+    return local, offset, (parts["hour"] == "").to_numpy()
+
+
+def _offsets(
+    table: Table, column: pd.Series, zones: pd.Series, local: pd.DatetimeIndex
+) -> pd.TimedeltaIndex:
+    codes, names = pd.factorize(zones)
+    signed = names.str.extract(r"^(?:UTC|GMT)? ?([+-])([01]?\d):?([0-5]\d)?(?: .*)?$")
+    minutes = signed[1].astype(float) * 60 + signed[2].astype(float).fillna(0)
+    minutes = minutes.where(signed[0] != "-", -minutes).fillna(
+        pd.Series(names).map(_ZONE_HOURS).astype(float) * 60
+    )
+    offset = pd.TimedeltaIndex(pd.to_timedelta(minutes.to_numpy()[codes], unit="min"))
+    eastern = (zones == "ET").to_numpy()
+    if eastern.any():
+        new_york = local - localize(local, "America/New_York").tz_localize(None)
+        offset = offset.as_unit("us").where(~eastern, new_york)
+    cause = "has an unknown time zone. Write its offset, as in 2024-01-31 09:30-05:00."
+    table.refuse(column, offset.isna() & (zones != "").to_numpy(), cause)
+    return offset
