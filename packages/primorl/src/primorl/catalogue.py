@@ -1,0 +1,73 @@
+"""The environments and algorithms by name, and the settings that each environment brings."""
+
+from typing import Any
+
+from primorl.environment import PrimoRLRules
+from primorl.settings import (
+    A2CSettings,
+    AgentSettings,
+    DDPGSettings,
+    PPOSettings,
+    SACSettings,
+    TD3Settings,
+)
+from qtcore.errors import InputError, unknown_name
+from qtcore.rules import Rules
+
+ENVIRONMENTS: dict[str, type[Rules]] = {"primorl": PrimoRLRules}
+
+ALGORITHMS: dict[str, type[AgentSettings]] = {
+    "ppo": PPOSettings,
+    "a2c": A2CSettings,
+    "sac": SACSettings,
+    "td3": TD3Settings,
+    "ddpg": DDPGSettings,
+}
+
+# The algorithms that can act in each environment, its default first, and what it changes in them.
+DEFAULTS: dict[str, dict[str, dict[str, Any]]] = {
+    "primorl": {"ppo": {}, "a2c": {}, "sac": {}, "td3": {}, "ddpg": {}},
+}
+
+# What a paper does not state is Stable-Baselines3's default, which is what its authors ran.
+_PLAIN = {"copies": 1, "shared": False, "anneal": False, "gamma": 0.99, "weight_decay": 0}
+_PLAIN_ON_POLICY = _PLAIN | {"hidden": [64, 64], "log_std_init": 0}
+PAPER: dict[str, dict[str, dict[str, Any]]] = {
+    "primorl": {
+        "ppo": _PLAIN_ON_POLICY
+        | {"steps": 400_000, "n_steps": 2_048, "batch_size": 128, "n_epochs": 10}
+        | {"learning_rate": 2.5e-4, "ent_coef": 0.01, "gae_lambda": 0.95},
+        "a2c": _PLAIN_ON_POLICY
+        | {"steps": 50_000, "n_steps": 5, "learning_rate": 7e-4, "ent_coef": 0.01}
+        | {"gae_lambda": 1, "normalize_advantage": False},
+        "sac": _PLAIN
+        | {"steps": 70_000, "batch_size": 128, "learning_rate": 1e-4, "hidden": [256, 256]}
+        | {"ent_coef": "auto", "learning_starts": 100, "tau": 0.005},
+    },
+}
+
+
+def market_rules(env: str = "primorl", **settings: Any) -> Rules:
+    """The rules of the named environment, from the keys of a study's [market]."""
+    return _named("env", env, ENVIRONMENTS).model_validate(settings)
+
+
+def agent_settings(env: str = "primorl", /, **settings: Any) -> AgentSettings:
+    """An agent's settings for the named environment, from the keys of a study's [agent]."""
+    usable = _named("env", env, DEFAULTS)
+    algorithm = str(settings.get("algorithm", next(iter(usable)))).lower()
+    model = _named("algorithm", algorithm, ALGORITHMS)
+    if algorithm not in usable:
+        raise InputError(f"{algorithm} cannot act in {env}. Choose from: {', '.join(usable)}.")
+    defaults = usable[algorithm]
+    if settings.get("preset") == "paper":
+        if algorithm not in PAPER[env]:
+            raise InputError(f"The paper has no {algorithm}, only: {', '.join(PAPER[env])}.")
+        defaults = PAPER[env][algorithm]
+    return model.model_validate(defaults | settings | {"algorithm": algorithm})
+
+
+def _named(kind: str, name: object, table: dict[str, Any]) -> Any:
+    if str(name).lower() not in table:
+        raise unknown_name(kind, str(name), table)
+    return table[str(name).lower()]

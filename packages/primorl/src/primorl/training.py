@@ -1,0 +1,131 @@
+"""The one training loop: Stable-Baselines3's, watched from a callback."""
+
+import copy
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+import torch
+from stable_baselines3.common.callbacks import BaseCallback
+from stable_baselines3.common.logger import Logger, TensorBoardOutputFormat
+
+from primorl.agent import Agent
+from primorl.algorithms import make_algorithm
+from primorl.settings import AgentSettings
+from primorl.vec_env import MarketVecEnv
+from qtcore.backtesting import backtest
+from qtcore.market import Market
+from qtcore.metrics import sharpe_ratio
+from qtcore.panel import Panel
+from qtcore.rewards import Reward
+from qtcore.rules import Rules
+
+CHECKPOINTS = 20
+
+
+class Training(NamedTuple):
+    """An agent and its learning curve.
+
+    The curve has `steps`, the mean `reward` since the point before in units of the market's
+    volatility, and `validation_sharpe` if there was a validation period.
+    """
+
+    agent: Agent
+    curve: pd.DataFrame
+
+
+def train(
+    panel: Panel,
+    rules: Rules,
+    settings: AgentSettings,
+    seed: int = 0,
+    *,
+    validation: Panel | None = None,
+    reward: Reward | None = None,
+    logs: Path | None = None,
+    on_progress: Callable[[float], object] | None = None,
+) -> Training:
+    """Train one agent on the period that `panel` trades.
+
+    With `validation`, the checkpoint with the best Sharpe ratio there is kept. `logs` is a folder
+    for TensorBoard, and `on_progress` is told the share of the steps that is done.
+    """
+    # A script's reward may keep state, which must not pass from one seed to the next.
+    market = Market(panel, rules, copies=settings.copies, reward=copy.deepcopy(reward))
+    logger = Logger(None, [TensorBoardOutputFormat(str(logs))] if logs else [])
+    with _small_network_mode():
+        model = make_algorithm(settings, MarketVecEnv(market), seed)
+        model.set_logger(logger)
+        agent = Agent(model.policy, settings, rules, market.scaling, panel.tickers)
+        watcher = _Watcher(agent, validation, on_progress)
+        model.learn(settings.steps, callback=watcher, log_interval=None)  # type: ignore[arg-type]
+    logger.close()
+    if watcher.best_weights:
+        model.policy.load_state_dict(watcher.best_weights)
+    model.policy.set_training_mode(False)
+    return Training(agent, pd.DataFrame(watcher.curve))
+
+
+class _Watcher(BaseCallback):
+    """Draws the learning curve, and remembers the weights that did best on validation."""
+
+    def __init__(
+        self, agent: Agent, validation: Panel | None, on_progress: Callable[[float], object] | None
+    ) -> None:
+        super().__init__()
+        self.agent, self.validation, self.on_progress = agent, validation, on_progress
+        self.curve: list[dict[str, float]] = []
+        self.rewards: list[float] = []
+        self.best_sharpe = -np.inf
+        self.best_weights: dict[str, torch.Tensor] = {}
+
+    def _on_step(self) -> bool:
+        self.rewards.append(self.locals["rewards"].mean())
+        return True
+
+    def _on_rollout_start(self) -> None:
+        # The weights have just been updated, and the model is out of training mode.
+        due = (len(self.curve) + 1) * self.agent.settings.steps / CHECKPOINTS
+        if self.num_timesteps >= due:
+            self._checkpoint()
+
+    def _on_training_end(self) -> None:
+        self.model.policy.set_training_mode(False)
+        self._checkpoint()
+
+    def _checkpoint(self) -> None:
+        point = {"steps": self.num_timesteps, "reward": float(np.mean(self.rewards))}
+        self.rewards.clear()
+        if self.validation is not None:
+            point["validation_sharpe"] = sharpe = validation_sharpe(self.agent, self.validation)
+            if sharpe >= self.best_sharpe:
+                self.best_sharpe = sharpe
+                self.best_weights = copy.deepcopy(self.model.policy.state_dict())
+        self.curve.append(point)
+        for name, value in point.items():
+            self.logger.record(f"primo/{name}", value)
+        self.logger.dump(self.num_timesteps)
+        if self.on_progress:
+            self.on_progress(min(self.num_timesteps / self.agent.settings.steps, 1))
+
+
+def validation_sharpe(agent: Agent, panel: Panel) -> float:
+    returns = backtest(panel, agent.rules, agent.trader(panel)).returns
+    return float(sharpe_ratio(returns, panel.periods_per_year))
+
+
+@contextmanager
+def _small_network_mode() -> Iterator[None]:
+    """One thread, which is faster here and repeats exactly, and no checks on distributions."""
+    distribution = torch.distributions.Distribution
+    threads, checked = torch.get_num_threads(), distribution._validate_args
+    torch.set_num_threads(1)
+    distribution.set_default_validate_args(False)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(threads)
+        distribution.set_default_validate_args(checked)
