@@ -1,0 +1,72 @@
+"""A study's files, read and laid on its clock."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+import pandas as pd
+
+from primolab.study import Study
+from qtcore.errors import InputError
+from qtcore.history import Strategy
+from qtcore.indicators import Indicators
+from qtcore.panel import Panel, refuse_uncovered
+from qtcore.reading import read_features, read_prices
+from qtcore.rewards import Reward
+
+PORTFOLIO = "portfolio"
+
+
+@dataclass(frozen=True)
+class Extensions:
+    """What a script adds to a study: a reward, more indicators, and strategies by name."""
+
+    reward: Reward | None = None
+    indicators: Indicators | None = None
+    strategies: Mapping[str, Strategy] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Inputs:
+    """The tables of a study's tickers, and their panel from the first bar to the last."""
+
+    study: Study
+    prices: pd.DataFrame
+    features: pd.DataFrame | None
+    panel: Panel
+
+    @property
+    def accounts(self) -> dict[str, list[str]]:
+        """The tickers that each account trades."""
+        if self.study.market.per_ticker:
+            return {ticker: [ticker] for ticker in self.panel.tickers}
+        return {PORTFOLIO: self.panel.tickers}
+
+    @property
+    def test(self) -> Panel:
+        return self.panel.between(*self.study.data.test)
+
+
+def read_inputs(study: Study, own_indicators: Indicators | None = None) -> Inputs:
+    data, rules = study.data, study.market
+    prices = read_prices(data.prices, tickers=data.tickers, timezone=data.timezone)
+    tickers = data.tickers or sorted(prices["ticker"].unique())
+    features = None
+    if data.features:
+        features = read_features(
+            data.features, tickers=tickers, timezone=data.timezone, exchange=rules.exchange
+        )
+    panel = rules.build_panel(
+        prices, features, tickers=tickers, adjust=data.adjust, own_indicators=own_indicators
+    )
+    for name, period in data.periods.items():
+        if name != "test" and study.agent is None:
+            continue
+        try:
+            part = panel.between(*period)
+            if len(part.dates) < 2:
+                raise InputError("The period has a single bar. At least two are needed.")
+            if features is not None:
+                refuse_uncovered(features, part)
+        except InputError as error:
+            raise InputError(f"[data] {name}: {error}") from None
+    return Inputs(study, prices, features, panel)

@@ -1,0 +1,152 @@
+"""A study: the file that says what to train, on what, and what to compare it with."""
+
+import tomllib
+from datetime import date
+from itertools import pairwise
+from pathlib import Path
+from typing import Annotated, Any, Literal, NamedTuple, Self
+
+from pydantic import (
+    AfterValidator,
+    Field,
+    PositiveInt,
+    SerializeAsAny,
+    ValidationError,
+    ValidationInfo,
+    field_validator,
+    model_validator,
+)
+
+from primorl.catalogue import agent_settings, market_rules
+from primorl.settings import AgentSettings
+from qtcore.errors import InputError, invalid_settings
+from qtcore.rules import Rules, Settings
+
+
+def _beside_study(path: Path, info: ValidationInfo) -> Path:
+    return ((info.context or Path()) / path.expanduser()).resolve()
+
+
+def _distinct(names: list[str]) -> list[str]:
+    if repeated := {name for name in names if names.count(name) > 1}:
+        raise ValueError(f"listed twice: {', '.join(sorted(repeated))}")
+    return names
+
+
+StudyPath = Annotated[Path, AfterValidator(_beside_study)]
+Names = Annotated[list[str], Field(max_length=20_000), AfterValidator(_distinct)]
+Ablation = Literal["no-news", "shuffled-news"]
+
+
+class Period(NamedTuple):
+    """Both ends are included."""
+
+    start: date
+    end: date
+
+
+class Data(Settings):
+    prices: StudyPath
+    features: StudyPath | None = None
+    tickers: Annotated[Names, Field(min_length=1)] | None = None  # by default, all in the prices
+    train: Period | None = None
+    validation: Period | None = None
+    test: Period
+    adjust: bool = True
+    timezone: str | None = None  # of times that have none
+
+    @property
+    def periods(self) -> dict[str, Period]:
+        named = {"train": self.train, "validation": self.validation, "test": self.test}
+        return {name: period for name, period in named.items() if period}
+
+    @model_validator(mode="after")
+    def _in_order(self) -> Self:
+        for name, period in self.periods.items():
+            if period.start > period.end:
+                raise ValueError(f"{name} ends before it starts")
+        for (earlier, first), (later, second) in pairwise(self.periods.items()):
+            if first.end >= second.start:
+                raise ValueError(f"{earlier} must end before {later} starts, on {second.start}")
+        return self
+
+
+class Compare(Settings):
+    baselines: Names = Field(["buy-and-hold"])
+    ablations: list[Ablation] | None = None  # by default both, if there are features
+    # The validation Sharpe ratio of every setting that was tried. `primo tune` writes it.
+    tuning_sharpes: list[float] = Field([])
+
+
+class WalkForward(Settings):
+    every: PositiveInt  # bars between retrainings
+    window: Literal["growing", "rolling"] = "growing"
+
+
+class Tune(Settings):
+    method: Literal["grid", "tpe"] = "grid"
+    trials: int = Field(20, ge=1, le=10_000)  # of TPE; a grid tries every combination
+    space: dict[str, Any] = Field(min_length=1)
+
+
+class Study(Settings):
+    data: Data
+    market: SerializeAsAny[Rules] = Field({}, validate_default=True)  # type: ignore[assignment]
+    agent: SerializeAsAny[AgentSettings] | None = None
+    compare: Compare = Compare()
+    walk_forward: WalkForward | None = None
+    tune: Tune | None = None
+
+    @field_validator("market", mode="before")
+    @classmethod
+    def _rules_of_env(cls, table: Any) -> Any:
+        return market_rules(**table) if isinstance(table, dict) else table
+
+    @field_validator("agent", mode="before")
+    @classmethod
+    def _settings_of_algorithm(cls, table: Any, info: ValidationInfo) -> Any:
+        if "market" not in info.data:
+            return None
+        return (
+            agent_settings(info.data["market"].env, **table) if isinstance(table, dict) else table
+        )
+
+    @model_validator(mode="after")
+    def _complete(self) -> Self:
+        if self.agent and not self.data.train:
+            raise ValueError("an agent needs train = [first day, last day] under [data]")
+        if self.agent and self.compare.ablations and not self.data.features:
+            raise ValueError("the ablations need features under [data]")
+        if not self.agent and not self.compare.baselines:
+            raise ValueError("there is nothing to run; add [agent], or name a baseline")
+        return self
+
+    @property
+    def ablations(self) -> list[Ablation]:
+        if self.compare.ablations is not None:
+            return list(dict.fromkeys(self.compare.ablations))
+        return ["no-news", "shuffled-news"] if self.data.features else []
+
+    def changed(self, **tables: dict[str, Any]) -> "Study":
+        """This study with some keys replaced, as in `changed(market={"cost_bps": 10})`."""
+        whole = self.model_dump()
+        changes = {name: (whole.get(name) or {}) | keys for name, keys in tables.items()}
+        return parse_study(whole | changes)
+
+
+def load_study(path: str | Path) -> Study:
+    """Read a study file. Its paths are relative to it."""
+    path = Path(path)
+    try:
+        tables = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except ValueError as error:
+        raise InputError(f"{path} is not a TOML file in UTF-8: {error}") from None
+    return parse_study(tables, path)
+
+
+def parse_study(tables: dict[str, Any], path: Path | None = None) -> Study:
+    """A study from its tables. Without the `path` of a file, its paths are the working folder's."""
+    try:
+        return Study.model_validate(tables, context=path and path.parent)
+    except ValidationError as error:
+        raise invalid_settings(path or "The study", error) from None
