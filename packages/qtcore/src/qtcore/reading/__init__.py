@@ -1,7 +1,7 @@
 """Prices, news and features, from files as people save them: read rightly, or refused.
 
-Every source takes one path: `sources` finds the files, `formats` opens each as a `Table` of raw
-cells, `numbers` and `times` interpret its columns, and `merging` joins the checked tables.
+Every source takes one path: `sources` opens each file as a `Table` of raw cells, `names`
+finds its columns, `numbers` and `times` interpret them, and `merging` joins the checked tables.
 """
 
 from qtcore.reading.features import read_features

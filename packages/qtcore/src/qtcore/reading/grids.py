@@ -12,10 +12,11 @@ import pyarrow as pa
 import pyarrow.csv
 
 from qtcore.errors import InputError
+from qtcore.reading.limits import open_bytes
 from qtcore.reading.names import key
 from qtcore.reading.request import Request
 from qtcore.reading.table import Table, as_text
-from qtcore.reading.tickers import ticker_in_name
+from qtcore.reading.tickers import ticker_in_name, ticker_of_part
 from qtcore.writing import unguard_formulas
 
 HEADER_WITHIN_ROWS = 100
@@ -26,7 +27,7 @@ Rows = list[list[str]]
 
 
 def read_csv(path: Path, request: Request) -> Iterator[Table]:
-    with io.TextIOWrapper(pa.input_stream(path), encoding="utf-8-sig", newline="") as file:
+    with io.TextIOWrapper(open_bytes(path), encoding="utf-8-sig", newline="") as file:
         head = "".join(islice(io.StringIO(file.read(_HEAD_CHARACTERS), ""), HEADER_WITHIN_ROWS))
     if head.lstrip().startswith("<") and "<html" in head.lower():
         raise InputError(f"{path} is a web page and not a table. Download it again.")
@@ -74,10 +75,7 @@ def read_workbook(path: Path, request: Request) -> Iterator[Table]:
         cells = pd.DataFrame(sheets[name][start:], columns=range(len(header)), dtype=object)
         cells = cells.mask(cells == "").infer_objects().set_axis(header, axis=1)
         cells.index += start + 1
-        ticker = None
-        if len(chosen) > 1:
-            ticker = ticker_in_name(name) if name.isupper() else None
-            ticker = ticker or request.ticker or ticker_in_name(path.name) or ticker_in_name(name)
+        ticker = ticker_of_part(name, path, request, alone=len(chosen) == 1)
         yield Table(place, cells, request, ticker=ticker)
 
 
@@ -152,7 +150,7 @@ def _body(path: Path, separator: str, width: int, start: int) -> pd.DataFrame:
     names = [str(position) for position in range(width)]
     try:
         body = pyarrow.csv.read_csv(
-            pa.input_stream(path),
+            open_bytes(path),
             pyarrow.csv.ReadOptions(column_names=names, use_threads=False, block_size=_BLOCK_BYTES),
             pyarrow.csv.ParseOptions(
                 delimiter=separator,

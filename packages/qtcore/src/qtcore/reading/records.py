@@ -13,6 +13,7 @@ import pyarrow as pa
 import pyarrow.json
 
 from qtcore.errors import InputError, unknown_name
+from qtcore.reading.limits import open_bytes
 from qtcore.reading.names import key
 from qtcore.reading.request import Request
 from qtcore.reading.table import Table
@@ -95,7 +96,7 @@ def _uniform_lines(path: Path) -> pd.DataFrame:
         first = json.loads(file.readline())
     schema = pa.schema({name: _ARROW_TYPES[type(value)] for name, value in first.items()})
     options = pyarrow.json.ParseOptions(explicit_schema=schema, unexpected_field_behavior="error")
-    table = pyarrow.json.read_json(pa.input_stream(path), parse_options=options)
+    table = pyarrow.json.read_json(open_bytes(path), parse_options=options)
     table.validate(full=True)
     whole = [name for name, value in first.items() if isinstance(value, int)]
     cells = table.to_pandas()
@@ -117,7 +118,7 @@ def _any_lines(path: Path) -> Iterator[pd.DataFrame]:
 
 
 def _open(path: Path) -> io.TextIOWrapper:
-    return io.TextIOWrapper(pa.input_stream(path), encoding="utf-8-sig")
+    return io.TextIOWrapper(open_bytes(path), encoding="utf-8-sig")
 
 
 def _invalid(path: Path, line: int, error: json.JSONDecodeError) -> InputError:

@@ -1,9 +1,11 @@
 """From a path, a folder or a DataFrame to tables of raw cells, one layout for all."""
 
+import csv
 import os
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
+from zipfile import BadZipFile
 
 import numpy as np
 import pandas as pd
@@ -13,9 +15,10 @@ import pyarrow.parquet
 from qtcore.errors import InputError
 from qtcore.provenance import SUFFIX
 from qtcore.reading.grids import read_csv, read_workbook
+from qtcore.reading.limits import refuse_oversized, unpacked_size
 from qtcore.reading.records import read_json, read_json_lines
 from qtcore.reading.request import Request
-from qtcore.reading.table import Table, as_text
+from qtcore.reading.table import Table, as_text, frame_table
 
 Location = str | os.PathLike[str]
 Source = Location | Sequence[Location] | pd.DataFrame
@@ -23,8 +26,15 @@ Source = Location | Sequence[Location] | pd.DataFrame
 
 def _read_parquet(path: Path, request: Request) -> Iterator[Table]:
     with pyarrow.parquet.ParquetFile(path) as file:
+        refuse_oversized(path, 8 * file.metadata.num_rows * file.metadata.num_columns)
         frame = file.read().to_pandas(date_as_object=False)
     yield frame_table(frame, str(path), request)
+
+
+def _read_hdf5(path: Path, request: Request) -> Iterator[Table]:
+    from qtcore.reading.hdf5 import read_hdf5  # Most runs need no h5py, which is slow to load.
+
+    return read_hdf5(path, request)
 
 
 _READERS: dict[str, Callable[[Path, Request], Iterator[Table]]] = {
@@ -33,6 +43,7 @@ _READERS: dict[str, Callable[[Path, Request], Iterator[Table]]] = {
     **dict.fromkeys([".jsonl", ".ndjson"], read_json_lines),
     **dict.fromkeys([".parquet", ".pq"], _read_parquet),
     **dict.fromkeys([".xlsx", ".xlsm", ".xls", ".ods"], read_workbook),
+    **dict.fromkeys([".h5", ".hdf5", ".hdf"], _read_hdf5),
 }
 
 
@@ -77,17 +88,6 @@ def read_tables(source: Source, request: Request) -> Iterator[Table]:
                 yield table
 
 
-def frame_table(frame: pd.DataFrame, name: str, request: Request) -> Table:
-    """A DataFrame's cells, with the dates or tickers that its index holds as columns."""
-    cells = frame.set_axis(pd.RangeIndex(1, len(frame) + 1))
-    for level in range(frame.index.nlevels):
-        labels = frame.index.get_level_values(level)
-        title = labels.name or ("date" if isinstance(labels, pd.DatetimeIndex) else None)
-        if title is not None and request.recognised([title]) and title not in cells.columns:
-            cells.insert(level, title, labels.array)
-    return Table(name, cells, request)
-
-
 def _suffix(path: Path) -> str:
     return Path(path.name.lower().removesuffix(".gz")).suffix
 
@@ -101,10 +101,11 @@ def _read_file(path: Path, request: Request) -> list[Table]:
     if _suffix(path) not in _READERS:
         raise InputError(f"{path}: unknown kind of file. Save it as one of {', '.join(_READERS)}.")
     try:
+        refuse_oversized(path, unpacked_size(path))
         return list(_READERS[_suffix(path)](path, request))
     except InputError:
         raise
-    except (ValueError, OSError, RecursionError, pa.ArrowException) as error:
+    except (ValueError, OSError, RecursionError, BadZipFile, csv.Error, pa.ArrowException) as error:
         if isinstance(error, UnicodeError) or "UTF8" in str(error):
             raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
         raise InputError(f"{path} cannot be read ({error}). Save or download it again.") from None

@@ -76,6 +76,17 @@ class Table:
         )
 
 
+def frame_table(frame: pd.DataFrame, name: str, request: Request) -> Table:
+    """A DataFrame's cells, with the dates or tickers that its index holds as columns."""
+    cells = frame.set_axis(pd.RangeIndex(1, len(frame) + 1))
+    for level in range(frame.index.nlevels):
+        labels = frame.index.get_level_values(level)
+        title = labels.name or ("date" if isinstance(labels, pd.DatetimeIndex) else None)
+        if title is not None and request.recognised([title]) and title not in cells.columns:
+            cells.insert(level, title, labels.array)
+    return Table(name, cells, request)
+
+
 def as_text(column: pd.Series) -> pd.Series:
     """Cells as text without padding; "" where there is none."""
     return column.astype("str").fillna("").str.strip()

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from qtcore.errors import InputError
+from qtcore.reading.request import Request
 from qtcore.reading.table import Table, as_text
 
 _SUFFIXES = re.compile(r"(\.(csv|tsv|txt|jsonl?|ndjson|parquet|pq|xls.?|ods|h5|hdf5?|gz))+$", re.I)
@@ -29,6 +30,16 @@ def ticker_in_name(name: str) -> str | None:
         ]
     words = [word for word in words if word.isupper()] or words
     return words[0].upper() if len(words) == 1 and _SYMBOL.fullmatch(words[0].upper()) else None
+
+
+def ticker_of_part(part: str, path: PurePath, request: Request, *, alone: bool) -> str | None:
+    """The ticker of a workbook's sheet or a store's key, where the table has no such column."""
+    steps = [name for step in part.split("/") if step and (name := ticker_in_name(step))]
+    own = next((name for name in steps if name in part), None)
+    outer = request.ticker or ticker_in_name(path.name)
+    if alone:
+        return outer or own
+    return own or (steps[0] if len(steps) == 1 else outer)
 
 
 def with_tickers(table: Table, *, lists: bool = False) -> tuple[Table, pd.Series]:

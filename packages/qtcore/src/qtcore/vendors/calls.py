@@ -1,0 +1,156 @@
+"""Calls to a vendor: paced, retried, and with its key kept out of every message."""
+
+import logging
+import os
+import re
+import time
+from collections.abc import Callable, Mapping
+from typing import Any, Self, TypeVar
+
+import httpx
+import tenacity
+
+from qtcore.errors import InputError
+from qtcore.progress import console
+
+Reply = TypeVar("Reply")
+
+_LONGEST_WAIT = 120
+
+
+class VendorError(InputError):
+    """A vendor did not give what was asked for. The message says why."""
+
+
+class Blocked(VendorError):
+    """A failure that every other ticker would meet too, such as a spent quota or a bad key."""
+
+
+class Passing(VendorError):
+    """A failure that another attempt may not meet."""
+
+    attempts = 4
+    asked_wait = 0.0
+
+
+class Unreachable(Passing, Blocked):
+    attempts = 3
+
+
+class Throttled(Passing, Blocked):
+    # The waits add up to more than the minute over which vendors count calls.
+    attempts = 6
+
+
+class Pacer:
+    """Keeps calls a number of seconds apart, and repeats those that fail in passing."""
+
+    def __init__(self, seconds: float) -> None:
+        self._seconds = seconds
+        self._next_call = 0.0
+
+    def call(self, request: Callable[[], Reply]) -> Reply:
+        def paced() -> Reply:
+            time.sleep(max(0.0, self._next_call - time.monotonic()))
+            self._next_call = time.monotonic() + self._seconds
+            return request()
+
+        return tenacity.Retrying(
+            retry=tenacity.retry_if_exception_type(Passing),
+            stop=lambda state: state.attempt_number >= _failure(state).attempts,
+            wait=lambda state: max(2**state.attempt_number, _failure(state).asked_wait),
+            before_sleep=lambda state: console.print(f"{_failure(state)} Trying again."),
+            sleep=time.sleep,
+            reraise=True,
+        )(paced)
+
+
+def _failure(state: Any) -> Passing:
+    return state.outcome.exception()
+
+
+class Service:
+    """A vendor's HTTP service. Subclasses say where it is and how it words its refusals."""
+
+    name: str
+    address: str
+    # PRIMO_<variable>_URL replaces the address, and <variable>_API_KEY holds the key.
+    variable: str
+    seconds_between_calls = 0.0
+    needs_key = True
+
+    def __init__(self) -> None:
+        self.key = self._key() if self.needs_key else ""
+        self._pacer = Pacer(self.seconds_between_calls)
+        self._http = httpx.Client(
+            base_url=os.environ.get(f"PRIMO_{self.variable}_URL", self.address),
+            timeout=30,
+            follow_redirects=not self.needs_key,
+        )
+
+    def __enter__(self) -> Self:
+        logging.getLogger("httpx").addFilter(self._redact_record)
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        logging.getLogger("httpx").removeFilter(self._redact_record)
+        self._http.close()
+
+    def get(
+        self,
+        path: str,
+        interpret: Callable[[httpx.Response], Reply],
+        params: Mapping[str, str] | None = None,
+        headers: Mapping[str, str] | None = None,
+    ) -> Reply:
+        def once() -> Reply:
+            try:
+                response = self._http.get(path, params=params, headers=headers)
+            except httpx.HTTPError as error:
+                lost = isinstance(
+                    error, httpx.ConnectError | httpx.ConnectTimeout | httpx.ProxyError
+                )
+                cause = self.quoted(str(error) or type(error).__name__)
+                failure = Unreachable if lost else Passing
+                raise failure(f"The connection to {self.name} failed ({cause}).") from None
+            if response.status_code == httpx.codes.TOO_MANY_REQUESTS:
+                throttled = Throttled(f"{self.name}'s rate limit was reached (HTTP 429).")
+                asked = response.headers.get("Retry-After", "")
+                throttled.asked_wait = min(int(asked), _LONGEST_WAIT) if asked.isdecimal() else 0
+                raise throttled
+            if response.is_server_error:
+                raise Passing(f"{self.name} is out of order (HTTP {response.status_code}).")
+            return interpret(response)
+
+        return self._pacer.call(once)
+
+    def document(self, response: httpx.Response) -> Any:
+        """The JSON of a successful reply."""
+        if not response.is_success:
+            said = self.quoted(response.text)
+            raise VendorError(f"{self.name} refused with HTTP {response.status_code}: {said}")
+        try:
+            return response.json()
+        except ValueError:
+            raise Passing(f"{self.name}'s reply was not JSON.") from None
+
+    def quoted(self, text: object) -> str:
+        """A vendor's words for a message: short, on one line, and without the key."""
+        printable = "".join(char if char.isprintable() else " " for char in str(text)[:2000])
+        return " ".join(self._redact(printable).split())[:300]
+
+    def _redact(self, text: str) -> str:
+        return re.sub(re.escape(self.key), "<key>", text, flags=re.I) if self.key else text
+
+    def _redact_record(self, record: logging.LogRecord) -> bool:
+        record.msg, record.args = self._redact(record.getMessage()), None
+        return True
+
+    def _key(self) -> str:
+        variable = f"{self.variable}_API_KEY"
+        key = os.environ.get(variable, "").strip()
+        if not key:
+            raise InputError(f"{self.name} needs a key. Set the environment variable {variable}.")
+        if not re.fullmatch(r"[A-Za-z0-9_.-]+", key):
+            raise InputError(f"{variable} holds characters that no key has. Set it again.")
+        return key
