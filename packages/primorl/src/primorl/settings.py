@@ -29,7 +29,7 @@ class AgentSettings(Settings):
     copies: int = Field(256, ge=1, le=65_536)  # accounts that gather experience side by side
     shared: bool = True  # one network for all tickers, or else one over the whole observation
     hidden: list[PositiveInt] = Field([32], min_length=1)
-    weight_decay: NonNegativeFloat = 0
+    weight_decay: NonNegativeFloat = 1
     anneal: bool = True  # lower the learning rate in a straight line to 0
     learning_rate: PositiveFloat = 3e-3
     gamma: Fraction = 0.5
@@ -63,7 +63,7 @@ class OnPolicySettings(AgentSettings):
 class PPOSettings(OnPolicySettings):
     algorithm: Literal["ppo"] = "ppo"
     batch_size: int = Field(2_048, ge=2)
-    n_epochs: PositiveInt = 4
+    n_epochs: PositiveInt = 2
     clip_range: PositiveFloat = 0.2
 
 

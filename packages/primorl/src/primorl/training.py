@@ -56,7 +56,7 @@ def train(
     # A script's reward may keep state, which must not pass from one seed to the next.
     market = Market(panel, rules, copies=settings.copies, reward=copy.deepcopy(reward))
     logger = Logger(None, [TensorBoardOutputFormat(str(logs))] if logs else [])
-    with _small_network_mode():
+    with small_network_mode():
         model = make_algorithm(settings, MarketVecEnv(market), seed)
         model.set_logger(logger)
         agent = Agent(model.policy, settings, rules, market.scaling, panel.tickers)
@@ -118,7 +118,7 @@ def validation_sharpe(agent: Agent, panel: Panel) -> float:
 
 
 @contextmanager
-def _small_network_mode() -> Iterator[None]:
+def small_network_mode() -> Iterator[None]:
     """One thread, which is faster here and repeats exactly, and no checks on distributions."""
     distribution = torch.distributions.Distribution
     threads, checked = torch.get_num_threads(), distribution._validate_args

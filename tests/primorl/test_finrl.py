@@ -1,0 +1,39 @@
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from primorl import market_rules
+from primorl.finrl import _indicators, stock_trading_env
+from qtcore import backtest, simulate_market
+
+pytest.importorskip("stockstats", reason="needs the finrl extra")
+
+
+@settings(max_examples=20)
+@given(st.integers(1, 4), st.sampled_from([0, 10, 100]), st.integers(0, 999))
+def test_our_ledger_equals_finrls_account_to_the_cent(tickers, cost_bps, seed):
+    # Enough cash for every purchase: FinRL trims the last ones, and we shrink them all alike.
+    rules = market_rules(fill="close", action="shares", hmax=100, cost_bps=cost_bps, cash=2e6)
+    panel = rules.build_panel(simulate_market(tickers, 30, seed).prices)
+    actions = np.random.default_rng(seed).uniform(-1, 1, (30, tickers))
+    ready = np.ones(actions.shape, bool)
+    ours = backtest(
+        panel, rules, lambda ledger: rules.orders(actions[ledger.accounts.row], ledger, ready)
+    )
+
+    close = panel.candles.close
+    theirs = stock_trading_env(panel.tickers, close, {"none": np.zeros(close.shape)}, rules, 100)
+    theirs.reset()
+    for day in range(29):
+        state = theirs.step(actions[day])[0]
+        assert state[0] == pytest.approx(ours.cash[day], abs=0.005)
+        assert state[1 + tickers : 1 + 2 * tickers] == ours.shares[day].tolist()
+
+
+def test_finrls_indicators_do_not_look_ahead():
+    panel = market_rules().build_panel(simulate_market(2, 90).prices)
+    whole, early = _indicators(panel), _indicators(panel.period(range(20)))
+    assert len(whole) == 8
+    for name, values in early.items():
+        np.testing.assert_allclose(values, whole[name][:20])
