@@ -1,8 +1,10 @@
 """A study's files, read and laid on its clock."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
+from typing import Any
 
+import cloudpickle
 import pandas as pd
 
 from primolab.study import Study
@@ -23,6 +25,10 @@ class Extensions:
     reward: Reward | None = None
     indicators: Indicators | None = None
     strategies: Mapping[str, Strategy] = field(default_factory=dict)
+
+    def fingerprint(self) -> bytes:
+        """Changes when a script's own functions change what agents would learn."""
+        return cloudpickle.dumps([self.reward, self.indicators])
 
 
 @dataclass(frozen=True)
@@ -46,20 +52,27 @@ class Inputs:
         return self.panel.between(*self.study.data.test)
 
 
-def read_inputs(study: Study, own_indicators: Indicators | None = None) -> Inputs:
+def read_inputs(
+    study: Study,
+    own_indicators: Indicators | None = None,
+    periods: Collection[str] = ("train", "validation", "test"),
+) -> Inputs:
+    """Read the study's files, and check that they cover those of its `periods` that it uses."""
     data, rules = study.data, study.market
-    prices = read_prices(data.prices, tickers=data.tickers, timezone=data.timezone)
+    spelling = data.model_dump(include={"timezone", "date_order", "decimal"})
+    spelling["exchange"] = rules.exchange
+    prices = read_prices(data.prices, tickers=data.tickers, columns=data.price_columns, **spelling)
     tickers = data.tickers or sorted(prices["ticker"].unique())
     features = None
     if data.features:
         features = read_features(
-            data.features, tickers=tickers, timezone=data.timezone, exchange=rules.exchange
+            data.features, tickers=tickers, columns=data.feature_columns, **spelling
         )
     panel = rules.build_panel(
         prices, features, tickers=tickers, adjust=data.adjust, own_indicators=own_indicators
     )
     for name, period in data.periods.items():
-        if name != "test" and study.agent is None:
+        if name not in periods or (name != "test" and not study.trains):
             continue
         try:
             part = panel.between(*period)
@@ -69,4 +82,7 @@ def read_inputs(study: Study, own_indicators: Indicators | None = None) -> Input
                 refuse_uncovered(features, part)
         except InputError as error:
             raise InputError(f"[data] {name}: {error}") from None
-    return Inputs(study, prices, features, panel)
+    resolved: dict[str, Any] = {"data": data.model_copy(update={"tickers": tickers})}
+    if study.agent:
+        resolved["agent"] = study.agent.sized_for(1 if rules.per_ticker else len(tickers))
+    return Inputs(study.model_copy(update=resolved), prices, features, panel)

@@ -1,5 +1,6 @@
 """A study: the file that says what to train, on what, and what to compare it with."""
 
+import json
 import tomllib
 from datetime import date
 from itertools import pairwise
@@ -17,9 +18,11 @@ from pydantic import (
     model_validator,
 )
 
+from primolab.baselines import TRAINED_ELSEWHERE, named_baseline
 from primorl.catalogue import agent_settings, market_rules
 from primorl.settings import AgentSettings
 from qtcore.errors import InputError, invalid_settings
+from qtcore.reading import DateOrder, DecimalMark
 from qtcore.rules import Rules, Settings
 
 
@@ -53,7 +56,17 @@ class Data(Settings):
     validation: Period | None = None
     test: Period
     adjust: bool = True
-    timezone: str | None = None  # of times that have none
+    # For files that leave these open:
+    timezone: str | None = None
+    date_order: DateOrder | None = None
+    decimal: DecimalMark | None = None
+    price_columns: dict[str, str] | None = None  # our name for a column, and the file's
+    feature_columns: dict[str, str] | None = None
+
+    @field_validator("tickers", mode="before")
+    @classmethod
+    def _upper_case(cls, tickers: Any) -> Any:
+        return [str(name).strip().upper() for name in tickers] if type(tickers) is list else tickers
 
     @property
     def periods(self) -> dict[str, Period]:
@@ -72,10 +85,26 @@ class Data(Settings):
 
 
 class Compare(Settings):
-    baselines: Names = Field(["buy-and-hold"])
+    baselines: Names = Field(["buy-and-hold", "equal-weight", "momentum", "ma-20", "macd"])
+    index: str | None = Field(None, min_length=1)  # a ticker in the prices, bought and held
+    risk_free: float = Field(0, gt=-1, lt=1)  # a year, as a fraction
     ablations: list[Ablation] | None = None  # by default both, if there are features
     # The validation Sharpe ratio of every setting that was tried. `primo tune` writes it.
     tuning_sharpes: list[float] = Field([])
+    finrl_steps: PositiveInt | None = None  # of the finrl-* baselines; by default the paper's
+
+    @field_validator("baselines")
+    @classmethod
+    def _known_baselines(cls, names: list[str]) -> list[str]:
+        for name in names:
+            if not name.startswith(TRAINED_ELSEWHERE):
+                named_baseline(name)
+        return names
+
+    @field_validator("index")
+    @classmethod
+    def _as_ticker(cls, index: str | None) -> str | None:
+        return index and index.strip().upper()
 
 
 class WalkForward(Settings):
@@ -83,10 +112,31 @@ class WalkForward(Settings):
     window: Literal["growing", "rolling"] = "growing"
 
 
+class Span(Settings):
+    """The values from `low` to `high`, whole if both are."""
+
+    low: int | float
+    high: int | float
+    log: bool = False
+
+    @model_validator(mode="after")
+    def _rising(self) -> Self:
+        if self.low >= self.high or (self.log and self.low <= 0):
+            raise ValueError("low must be under high, and above 0 on a log scale")
+        return self
+
+
 class Tune(Settings):
     method: Literal["grid", "tpe"] = "grid"
     trials: int = Field(20, ge=1, le=10_000)  # of TPE; a grid tries every combination
-    space: dict[str, Any] = Field(min_length=1)
+    space: dict[str, Annotated[list[Any], Field(min_length=1)] | Span] = Field(min_length=1)
+
+    @field_validator("space")
+    @classmethod
+    def _settings_only(cls, space: dict[str, Any]) -> dict[str, Any]:
+        if fixed := space.keys() & {"seeds", "algorithm", "preset"}:
+            raise ValueError(f"{', '.join(sorted(fixed))} cannot be tuned")
+        return space
 
 
 class Study(Settings):
@@ -113,13 +163,17 @@ class Study(Settings):
 
     @model_validator(mode="after")
     def _complete(self) -> Self:
-        if self.agent and not self.data.train:
+        if self.trains and not self.data.train:
             raise ValueError("an agent needs train = [first day, last day] under [data]")
         if self.agent and self.compare.ablations and not self.data.features:
             raise ValueError("the ablations need features under [data]")
         if not self.agent and not self.compare.baselines:
             raise ValueError("there is nothing to run; add [agent], or name a baseline")
         return self
+
+    @property
+    def trains(self) -> bool:
+        return bool(self.agent) or any(name.startswith("finrl-") for name in self.compare.baselines)
 
     @property
     def ablations(self) -> list[Ablation]:
@@ -134,13 +188,16 @@ class Study(Settings):
         return parse_study(whole | changes)
 
 
-def load_study(path: str | Path) -> Study:
-    """Read a study file. Its paths are relative to it."""
-    path = Path(path)
+def load_study(source: Study | str | Path) -> Study:
+    """Read a study file, whose paths are relative to it, or the study in a run's run.json."""
+    if isinstance(source, Study):
+        return source
+    path = Path(source)
     try:
-        tables = tomllib.loads(path.read_text(encoding="utf-8-sig"))
-    except ValueError as error:
-        raise InputError(f"{path} is not a TOML file in UTF-8: {error}") from None
+        text = path.read_text(encoding="utf-8-sig")
+        tables = json.loads(text)["study"] if path.suffix == ".json" else tomllib.loads(text)
+    except (ValueError, LookupError, TypeError) as error:
+        raise InputError(f"{path} is not a study in TOML, saved as UTF-8: {error}") from None
     return parse_study(tables, path)
 
 

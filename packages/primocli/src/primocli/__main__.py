@@ -1,0 +1,3 @@
+from primocli.main import main
+
+main()

@@ -1,0 +1,106 @@
+"""Training jobs: one agent each, independent of the others and of where they run."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+from urllib.parse import quote
+
+from primolab.folds import Fold, ablated, make_folds
+from primolab.inputs import Inputs
+from primorl.settings import AgentSettings
+from qtcore.panel import Panel
+from qtcore.rewards import Reward
+from qtcore.rules import Rules
+
+FINRL = "finrl-"
+CURVE, LOGS = "curve.csv", "tensorboard"
+
+
+class AgentKey(NamedTuple):
+    """Which of a run's agents this is."""
+
+    strategy: str  # "ppo", an ablation such as "ppo/no-news", or "finrl-ppo"
+    account: str
+    seed: int
+    fold: int
+
+    @property
+    def ablation(self) -> str | None:
+        return self.strategy.partition("/")[2] or None
+
+    @property
+    def folder_name(self) -> str:
+        strategy, account = self.strategy.replace("/", "_"), quote(self.account, safe="")
+        return f"{strategy}_{account}_seed-{self.seed}_fold-{self.fold}"
+
+
+@dataclass(frozen=True)
+class Job:
+    """`panel` ends with the training or validation period, so the test period is out of reach."""
+
+    key: AgentKey
+    panel: Panel
+    fold: Fold
+    rules: Rules
+    settings: AgentSettings
+    reward: Reward | None = None
+    finrl_steps: int | None = None
+
+    def run(self, folder: Path, on_progress: Callable[[float], object] | None = None) -> None:
+        """Train, and leave the agent, its learning curve and its logs in `folder`."""
+        # Imported here, so that a study of baselines alone never loads torch.
+        from primorl.finrl import train_finrl
+        from primorl.training import train
+
+        key, fold = self.key, self.fold
+        panel = ablated(self.panel, key.ablation, fold, key.seed)
+        folder.mkdir(parents=True, exist_ok=True)
+        if key.strategy.startswith(FINRL):
+            algorithm, period = key.strategy.removeprefix(FINRL), panel.period(fold.train)
+            train_finrl(algorithm, period, self.rules, key.seed, folder, self.finrl_steps)
+            return
+        agent, curve = train(
+            panel.period(fold.train),
+            self.rules,
+            self.settings,
+            key.seed,
+            validation=panel.period(fold.validation) if fold.validation else None,
+            reward=self.reward,
+            logs=folder / LOGS,
+            on_progress=on_progress,
+        )
+        agent.save(folder)
+        curve.to_csv(folder / CURVE, index=False)
+
+
+def plan_jobs(inputs: Inputs, reward: Reward | None = None) -> list[Job]:
+    """A job for each trained strategy, account, seed and fold of the study."""
+    study = inputs.study
+    strategies = [name for name in study.compare.baselines if name.startswith(FINRL)]
+    if study.agent:
+        algorithm = study.agent.algorithm
+        strategies = [algorithm, *(f"{algorithm}/{name}" for name in study.ablations), *strategies]
+    if not strategies:
+        return []
+    settings = study.agent or AgentSettings(algorithm=FINRL)
+    jobs = []
+    for account, tickers in inputs.accounts.items():
+        whole = inputs.panel.select(tickers)
+        for number, fold in enumerate(make_folds(inputs)):
+            whole.period(fold.train).warmed_up()  # refuses a short history before any training
+            panel = whole.period(range(fold.known))
+            jobs += [
+                Job(
+                    AgentKey(strategy, account, seed, number),
+                    panel,
+                    fold,
+                    study.market,
+                    settings,
+                    reward,
+                    study.compare.finrl_steps,
+                )
+                for strategy in strategies
+                for seed in settings.seeds
+            ]
+    return jobs

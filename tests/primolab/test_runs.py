@@ -1,0 +1,198 @@
+import json
+import os
+import signal
+import subprocess
+import sys
+import time
+from functools import partial
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from primolab import Extensions, backtest_run, load_study, run_locally, run_study
+from primolab.folds import Fold, ablated, make_folds
+from primolab.inputs import read_inputs
+from qtcore import InputError, read_prices, write_table
+from support.markets import replay, write_study
+
+AGENT = "[agent]\nsteps = 4_096\nseeds = 2\n"
+PLAIN = "[compare]\nbaselines = ['buy-and-hold']\nablations = []\n"
+run_here = partial(run_study, runner=partial(run_locally, workers=1))
+
+
+@pytest.fixture(scope="module")
+def run(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("study")
+    run_here(write_study(folder, AGENT), folder / "run")
+    return folder / "run"
+
+
+def test_the_run_folder_holds_every_strategy_and_no_pickle(run):
+    metrics = pd.read_csv(run / "metrics.csv")
+    counts = metrics["strategy"].value_counts()
+    names = ["ppo", "ppo/no-news", "ppo/shuffled-news", "ppo-ensemble", "buy-and-hold"]
+    assert counts[names].tolist() == [2, 2, 2, 1, 1]
+    manifest = json.loads((run / "run.json").read_text())
+    assert (manifest["format_version"], len(manifest["inputs"])) == (1, 2)
+    assert manifest["study"]["data"]["tickers"] == ["SIM1", "SIM2"]
+    kinds = {path.suffix for path in run.glob("agents/*/*.*")}
+    assert kinds == {".safetensors", ".json", ".csv"}
+    assert sorted(path.name for path in run.parent.glob("*run*")) == ["run"]
+
+
+def test_replaying_trades_csv_on_the_price_file_gives_equity_csv(run):
+    prices = read_prices(run.parent / "prices.csv")
+    trades, equity = (
+        pd.read_csv(run / name, parse_dates=["date"]).fillna({"seed": -1})
+        for name in ("trades.csv", "equity.csv")
+    )
+    opens = trades.merge(prices, on=["date", "ticker"])
+    assert opens["price"].tolist() == pytest.approx(opens["open"].tolist())
+    for (strategy, seed), curve in equity.groupby(["strategy", "seed"]):
+        own = trades[(trades["strategy"] == strategy) & (trades["seed"] == seed)]
+        replayed, cash = replay(own, prices, 100_000, pd.DatetimeIndex(curve["date"]))
+        assert replayed == pytest.approx(curve["value"].to_numpy(), abs=0.005)
+        assert cash.min() > -1e-6
+
+
+def test_a_killed_run_keeps_its_seeds_and_resumes_to_the_same_trades_in_other_processes(
+    run, tmp_path
+):
+    out = tmp_path / "run"
+    command = [sys.executable, "-m", "primocli", "run", run.parent / "study.toml", "--out", out]
+    first = subprocess.Popen([*command, "--workers", "2"], start_new_session=True)
+    while not (finished := list(tmp_path.glob(".run.*/draft/agents/ppo*/agent.json"))):
+        assert first.poll() is None
+        time.sleep(0.01)
+    os.killpg(first.pid, signal.SIGKILL)
+    first.wait()
+    assert not out.exists()
+    written_at = finished[0].stat().st_mtime_ns
+
+    subprocess.run([*command, "--workers", "1"], check=True)
+    kept = out / "agents" / finished[0].parent.name / "agent.json"
+    assert kept.stat().st_mtime_ns == written_at
+    for name in ("trades.csv", "metrics.csv", "comparisons.csv"):
+        assert (out / name).read_bytes() == (run / name).read_bytes()
+
+
+def test_unfinished_work_of_another_study_is_not_reused(tmp_path):
+    def interrupted(jobs):
+        run_locally(jobs, workers=1)
+        raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        run_study(write_study(tmp_path, AGENT + PLAIN), tmp_path / "run", runner=interrupted)
+    run_here(write_study(tmp_path, AGENT + "gamma = 0.1\n" + PLAIN), tmp_path / "run")
+    stored = [json.loads(path.read_text()) for path in tmp_path.glob("run/agents/*/agent.json")]
+    assert [agent["agent"]["gamma"] for agent in stored] == [0.1, 0.1]
+
+
+def test_nothing_is_replaced_without_force_and_only_a_run_with_it(primo, tmp_path):
+    study, out = write_study(tmp_path, PLAIN), tmp_path / "run"
+    assert primo("run", study, "--out", out).status == 0
+    assert "--force" in primo("run", study, "--out", out).err
+    assert primo("run", out / "run.json", "--out", out, "--force").status == 0
+    assert primo("run", study, "--out", tmp_path, "--force").status == 2
+    assert study.exists()
+
+
+def test_the_test_period_takes_no_part_in_training(run, tmp_path):
+    study = write_study(tmp_path, AGENT)
+    prices = read_prices(tmp_path / "prices.csv")
+    prices.loc[prices["date"] > "2023-10-31", ["open", "high", "low", "close", "adj_close"]] *= 1.1
+    write_table(prices, tmp_path / "prices.csv")
+    run_here(study, tmp_path / "run")
+    weights = [sorted(folder.glob("agents/*/weights.*")) for folder in (run, tmp_path / "run")]
+    assert [a.read_bytes() == b.read_bytes() for a, b in zip(*weights, strict=True)] == [True] * 6
+
+
+def test_a_backtest_repeats_the_run_and_takes_other_costs_and_dates(primo, run, tmp_path):
+    backtest_run(run, tmp_path / "same")
+    assert (tmp_path / "same/trades.csv").read_bytes() == (run / "trades.csv").read_bytes()
+    options = ["--start", "2024-02-01", "--end", "2024-03-08", "--cost-bps", "0"]
+    assert primo("backtest", run, "--out", tmp_path / "other", *options).status == 0
+    equity = pd.read_csv(tmp_path / "other/equity.csv")
+    assert (equity["date"].min(), equity["date"].max()) == ("2024-02-01", "2024-03-08")
+    assert pd.read_csv(tmp_path / "other/trades.csv")["cost"].max() == 0
+
+
+def test_a_backtest_on_the_training_period_is_refused(run, tmp_path):
+    with pytest.raises(InputError, match="train must end before test"):
+        backtest_run(run, tmp_path / "again", start="2023-10-02")
+
+
+@pytest.mark.parametrize(("window", "starts"), [("growing", [0, 0, 0]), ("rolling", [0, 15, 30])])
+def test_walk_forward_folds_tile_the_test_period_and_follow_their_training(
+    tmp_path, window, starts
+):
+    tables = f"{AGENT}[walk_forward]\nevery = 15\nwindow = '{window}'"
+    study = write_study(tmp_path, tables, data="validation = [2023-11-01, 2023-12-29]")
+    folds = make_folds(read_inputs(load_study(study)))
+    assert [fold.train.start for fold in folds] == starts
+    assert [row for fold in folds for row in fold.test] == list(range(250, 291))
+    for fold in folds:
+        assert (fold.train.stop, fold.validation.stop) == (fold.validation.start, fold.test.start)
+
+
+def test_walk_forward_hands_one_account_from_fold_to_fold(run, tmp_path):
+    study = write_study(tmp_path, f"{AGENT}{PLAIN}[walk_forward]\nevery = 21")
+    walked = run_here(study, tmp_path / "run").equity.query("strategy == 'ppo' and seed == 0")
+    once = pd.read_csv(run / "equity.csv").query("strategy == 'ppo' and seed == 0")
+    same = np.isclose(walked["value"], once["value"], rtol=0, atol=1e-6)
+    assert same[:21].all()
+    assert not same[-1]
+    backtest_run(tmp_path / "run", tmp_path / "again")
+    assert (tmp_path / "again/trades.csv").read_bytes() == (
+        tmp_path / "run/trades.csv"
+    ).read_bytes()
+
+
+def test_shuffling_moves_whole_days_within_a_ticker_and_a_period(tmp_path):
+    panel = read_inputs(load_study(write_study(tmp_path))).panel
+    fold = Fold(range(1, 200), None, range(200, 300))
+    shuffled = ablated(panel, "shuffled-news", fold, seed=0).news
+    for rows in (fold.train, fold.test):
+        for ticker in range(2):
+            before, after = panel.news[rows, ticker].tolist(), shuffled[rows, ticker].tolist()
+            assert before != after
+            assert sorted(before) == sorted(after)
+    assert not ablated(panel, "no-news", fold, seed=0).news.any()
+
+
+def test_a_script_brings_its_own_reward_indicator_and_strategy(tmp_path):
+    own = Extensions(
+        reward=lambda step: -0.01 * step.weights.sum(axis=1),
+        indicators=lambda bars: {"range": bars.high / bars.low},
+        strategies={"half": lambda history: [0.5]},
+    )
+    tables = f"[agent]\nseeds = 1\n{PLAIN}[market]\nper_ticker = true"
+    results = run_here(write_study(tmp_path, tables), tmp_path / "run", extensions=own)
+    assert set(results.metrics["account"]) == {"SIM1", "SIM2", "mean"}
+    assert set(results.trades["strategy"]) == {"half", "buy-and-hold"}  # paid to stay in cash
+    with pytest.raises(InputError, match="trained on range"):
+        backtest_run(tmp_path / "run", tmp_path / "again")
+
+
+def test_finrls_agents_trade_through_our_ledger_at_the_studys_fill(tmp_path):
+    pytest.importorskip("stockstats", reason="needs the finrl extra")
+    tables = "[compare]\nbaselines = ['finrl-a2c', 'finrl-sac']\nfinrl_steps = 110"
+    trades = run_here(write_study(tmp_path, tables), tmp_path / "run").trades
+    filled = trades.merge(read_prices(tmp_path / "prices.csv"), on=["date", "ticker"])
+    assert set(filled["strategy"]) == {"finrl-a2c", "finrl-sac"}
+    assert (filled["price"] == filled["open"]).all()
+
+
+def test_the_authors_features_run_on_real_prices(real_data, tmp_path):
+    study = load_study(write_study(tmp_path, AGENT + PLAIN)).changed(
+        data={
+            "prices": real_data / "prices",
+            "features": real_data / "primogpt",
+            "tickers": ["CRM", "NFLX"],
+            "train": ["2022-04-05", "2024-07-31"],
+            "test": ["2024-08-01", "2025-02-27"],
+        }
+    )
+    equity = run_here(study, tmp_path / "run").equity
+    assert equity.groupby("strategy")["date"].nunique().tolist() == [144] * 3

@@ -1,0 +1,63 @@
+from functools import partial
+
+import pandas as pd
+import pytest
+
+from primolab import load_study, run_locally, tune_study
+from qtcore import read_prices, write_table
+from support.markets import write_study
+
+VALIDATION = "validation = [2023-11-01, 2023-12-29]"
+AGENT = "[agent]\nsteps = 512\ncopies = 16\nbatch_size = 128\nseeds = 1\n"
+TPE = f"""{AGENT}[tune]\nmethod = "tpe"\ntrials = 10
+[tune.space]\nhidden = [[8], [8, 8]]\nlearning_rate = {{ low = 1e-3, high = 0.1, log = true }}"""
+here = partial(run_locally, workers=1)
+
+
+def test_a_grid_tries_every_point_and_the_best_study_counts_them(primo, tmp_path):
+    tables = f"{AGENT}[tune.space]\ngamma = [0.0, 0.9]\nlearning_rate = [0.001, 0.03]"
+    study = write_study(tmp_path, tables, data=VALIDATION)
+    assert primo("tune", study, "--out", tmp_path / "tuned", "--workers", 1).status == 0
+    trials = pd.read_csv(tmp_path / "tuned/trials.csv")
+    best, top = load_study(tmp_path / "tuned/best.toml"), trials["validation_sharpe"].idxmax()
+    assert len(trials.drop_duplicates(["gamma", "learning_rate"])) == 4
+    assert [best.agent.gamma, best.agent.learning_rate] == trials.iloc[top, 1:3].tolist()
+    assert best.compare.tuning_sharpes == pytest.approx(trials["validation_sharpe"].tolist())
+
+
+def test_tpe_resumes_to_the_same_trials_and_never_sees_the_test_period(tmp_path):
+    study = write_study(tmp_path, TPE, data=VALIDATION)
+    whole = tune_study(study, tmp_path / "whole", runner=here).trials
+
+    prices = read_prices(tmp_path / "prices.csv")
+    prices.loc[prices["date"] >= "2024-01-01", ["open", "high", "low", "close", "adj_close"]] *= 2
+    write_table(prices, tmp_path / "prices.csv")
+    trained = []
+
+    def interrupted_once(jobs):
+        here(jobs)
+        trained.append(len(jobs))
+        if len(trained) == 2:
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        tune_study(study, tmp_path / "resumed", runner=interrupted_once)
+    resumed = tune_study(study, tmp_path / "resumed", runner=interrupted_once).trials
+    assert trained == [4, 4, 0, 0, 2]
+    pd.testing.assert_frame_equal(resumed, whole)
+
+
+@pytest.mark.parametrize(
+    ("data", "space", "message"),
+    [
+        ("", "gamma = [0.5]", "validation"),
+        (VALIDATION, "gama = [0.5]", "gama: unknown key"),
+        (VALIDATION, "gamma = [0.5, 2]", "less than or equal to 1"),
+        (VALIDATION, "seeds = [1, 2]", "seeds cannot be tuned"),
+        (VALIDATION, "gamma = { low = 0.1, high = 0.9 }", "list of values"),
+    ],
+)
+def test_a_search_that_cannot_work_is_refused(primo, tmp_path, data, space, message):
+    study = write_study(tmp_path, f"{AGENT}[tune.space]\n{space}", data=data)
+    result = primo("tune", study, "--out", tmp_path / "tuned")
+    assert (result.status, message in result.err) == (2, True)
