@@ -1,10 +1,67 @@
-"""A run's table and verdict in the terminal."""
+"""Results and audits in the terminal."""
 
+from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
+from rich import box
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
 if TYPE_CHECKING:
+    from primolab.audit import Audit
     from primolab.results import Results
+
+# A file or a pipe has no width to fit, and a script that reads it wants whole lines.
+UNLIMITED = 10_000
 
 
 def show(results: "Results") -> None:
-    print(results.metrics.iloc[:, :7].to_string(index=False))
+    """The table of a run, what the audit found, and the verdict."""
+    from primolab.summary import metrics_table
+
+    header, rows, _ = metrics_table(results.metrics)
+    seeded = results.metrics["seed"].nunique() > 1
+    table = Table(
+        box=box.SIMPLE_HEAD,
+        show_edge=False,
+        pad_edge=False,
+        collapse_padding=True,
+        caption="Median over seeds, with their range in brackets." if seeded else None,
+        caption_justify="left",
+    )
+    for position, heading in enumerate(header):
+        table.add_column(heading, justify="right" if position else "left", overflow="fold")
+    for row in rows:
+        table.add_row(*map(Text, row))
+    console = _console()
+    console.print(table, "")
+    verdict = results.verdict
+    _lines(console, results.findings, "red", "Finding. ")
+    _lines(console, [verdict.headline], "bold")
+    _lines(console, verdict.details)
+    _lines(console, verdict.warnings, "yellow")
+    _lines(console, results.remarks, "dim", "Note. ")
+
+
+def show_audit(audit: "Audit") -> None:
+    console = _console()
+    _lines(console, audit.findings, "red", "Finding. ")
+    _lines(console, audit.remarks, "dim", "Note. ")
+    count = len(audit.findings)
+    _lines(
+        console, [f"The audit has {count} finding(s)." if count else "The audit passes."], "bold"
+    )
+
+
+def _console() -> Console:
+    console = Console()
+    if not console.is_terminal:
+        console.width = UNLIMITED
+    return console
+
+
+def _lines(console: Console, lines: Iterable[object], style: str = "", lead: str = "") -> None:
+    # As Text, a name such as "[red]" is never read as markup.
+    for line in lines:
+        console.print(Text(f"{lead}{line}", style))

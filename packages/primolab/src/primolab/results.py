@@ -6,21 +6,30 @@ from pathlib import Path
 
 import pandas as pd
 
+from primolab.audit import Finding, Remark, audit_inputs
 from primolab.comparisons import compare
 from primolab.entries import Entry
 from primolab.inputs import Inputs
 from primolab.outcomes import Outcomes
+from primolab.report import render_report
+from primolab.verdict import Verdict, judge
+from qtcore.files import written_whole
 from qtcore.writing import write_table
+
+TABLES = ("metrics", "equity", "trades", "comparisons")
 
 
 @dataclass(frozen=True)
 class Results:
+    """The tables of a run folder, and what its report opens with."""
+
     metrics: pd.DataFrame
     equity: pd.DataFrame
     trades: pd.DataFrame
     comparisons: pd.DataFrame
-    findings: list[str]
-    verdict: str
+    findings: list[Finding]
+    remarks: list[Remark]
+    verdict: Verdict
 
 
 def write_results(
@@ -32,9 +41,26 @@ def write_results(
     rerun: str = "",
     notes: Sequence[str] = (),
 ) -> Results:
+    """Back-test each entry once, audit the inputs, and write four tables and `report.html`.
+
+    `curves` holds learning curves, `rerun` is the command that repeats the run, and `notes` are
+    shown at the top of the report.
+    """
+    audit = audit_inputs(inputs)
     outcomes = Outcomes(inputs.study, entries, inputs.test.dates)
-    results = Results(outcomes.metrics, outcomes.equity, outcomes.trades, compare(outcomes), [], "")
-    for name in ("metrics", "equity", "trades", "comparisons"):
+    comparisons = compare(outcomes)
+    results = Results(
+        metrics=outcomes.metrics,
+        equity=outcomes.equity,
+        trades=outcomes.trades,
+        comparisons=comparisons,
+        findings=audit.findings,
+        remarks=audit.remarks,
+        verdict=judge(outcomes, comparisons, audit.findings),
+    )
+    for name in TABLES:
         write_table(getattr(results, name), folder / f"{name}.csv")
-    (folder / "report.html").write_text(results.metrics.to_html(), encoding="utf-8")
+    page = render_report(inputs, outcomes, results, curves=curves, rerun=rerun, notes=notes)
+    with written_whole(folder / "report.html") as draft:
+        draft.write_text(page, encoding="utf-8")
     return results

@@ -6,6 +6,7 @@ from .errors import InputError as InputError
 from .history import History as History
 from .history import follow as follow
 from .market import Market as Market
+from .metrics import measure as measure
 from .panel import Panel as Panel
 from .panel import build_panel as build_panel
 from .reading import read_features as read_features
@@ -15,4 +16,7 @@ from .rules import Rules as Rules
 from .scales import FEATURES as FEATURES
 from .scales import SCALES as SCALES
 from .simulation import simulate_market as simulate_market
+from .statistics import compare_sharpes as compare_sharpes
+from .statistics import deflated_sharpe as deflated_sharpe
+from .statistics import diebold_mariano as diebold_mariano
 from .writing import write_table as write_table

@@ -1,0 +1,19 @@
+"""The command that looks for leaks and bad data."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+app = typer.Typer()
+
+
+@app.command()
+def audit(study: Annotated[Path, typer.Argument(help="The study file.")]) -> None:
+    """Look for what would make a study's result wrong. Exits with 1 on a finding."""
+    from primocli.display import show_audit
+    from primolab.audit import audit_study
+
+    outcome = audit_study(study)
+    show_audit(outcome)
+    raise typer.Exit(1 if outcome.findings else 0)

@@ -1,0 +1,115 @@
+"""The report: one HTML file that opens offline."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import pandas as pd
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from plotly.offline import get_plotlyjs
+
+from primolab.inputs import Inputs
+from primolab.outcomes import MAX_POINTS, MEAN, Outcomes
+from primolab.report.behaviour import MAX_FEATURES, Behaviour
+from primolab.report.performance import Performance
+from primolab.report.plots import Figure
+from primolab.summary import (
+    MAIN_MEASURES,
+    MEASURES,
+    accounts_table,
+    comparisons_table,
+    metrics_table,
+)
+
+if TYPE_CHECKING:
+    from primolab.results import Results
+
+MAX_ACCOUNTS = 50
+MAX_LISTED = 30
+CURVES = {"reward": "Training reward", "validation_sharpe": "Validation Sharpe ratio"}
+
+
+def render_report(
+    inputs: Inputs,
+    outcomes: Outcomes,
+    results: "Results",
+    *,
+    curves: pd.DataFrame | None,
+    rerun: str,
+    notes: Sequence[str],
+) -> str:
+    subject, test = results.verdict.strategy, inputs.test
+    # The index trades none of the study's tickers, so it has nothing to show on their prices.
+    traders = [subject, *outcomes.by_strategy]
+    traders = [name for name in traders if name != inputs.study.compare.index]
+    behaviour = Behaviour(outcomes, test, traders[0])
+    per_ticker = outcomes.main_account == MEAN
+    accounts = per_ticker and accounts_table(
+        results.metrics, results.comparisons, subject, outcomes.benchmark
+    )
+    pages = Environment(
+        loader=PackageLoader("primolab.report", "."),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    pages.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
+    return pages.get_template("report.html").render(
+        study=inputs.study,
+        test=test,
+        results=results,
+        notes=notes,
+        rerun=rerun,
+        main_table=metrics_table(results.metrics),
+        other_table=metrics_table(results.metrics, list(MEASURES)[len(MAIN_MEASURES) :]),
+        comparisons=comparisons_table(results.comparisons),
+        accounts=accounts,
+        behaviour=behaviour,
+        figures=_figures(Performance(outcomes, subject), behaviour, curves),
+        settings=_settings(inputs),
+        limits={"accounts": MAX_ACCOUNTS, "features": MAX_FEATURES, "points": MAX_POINTS},
+        plotly=get_plotlyjs(),
+    )
+
+
+def _figures(
+    performance: Performance, behaviour: Behaviour, curves: pd.DataFrame | None
+) -> dict[str, Figure | list[Figure]]:
+    """Each figure under the id of its place in the page. A list has one for each ticker."""
+    figures: dict[str, Figure | list[Figure]] = {
+        "equity": performance.equity(performance.contestants),
+        "drawdowns": performance.drawdowns(),
+        "trades": [behaviour.trades_on_price(column) for column in behaviour.shown],
+        "positions": behaviour.positions(),
+        "costs": performance.costs(),
+    }
+    if behaviour.test.news_names:
+        figures["news"] = [behaviour.news_on_price(column) for column in behaviour.shown]
+    if performance.outcomes.named("ablation"):
+        figures["ablation-equity"] = performance.equity(
+            performance.outcomes.named("agent", "ablation")
+        )
+        figures["ablation-seeds"] = performance.ablations()
+    for column, title in CURVES.items():
+        if curves is not None and column in curves and curves[column].notna().any():
+            figures[column] = performance.learning(curves, column, title)
+    return figures
+
+
+def _settings(inputs: Inputs) -> dict[str, str]:
+    """Each table of the resolved study on one line. A report gets passed on, so no folders."""
+    tables = inputs.study.model_dump(mode="json", exclude_none=True)
+    for key in ("prices", "features"):
+        if path := getattr(inputs.study.data, key):
+            tables["data"][key] = path.name
+    return {
+        name: ", ".join(f"{key} = {_short(value)}" for key, value in table.items())
+        for name, table in tables.items()
+    }
+
+
+def _short(value: Any) -> str:
+    if not isinstance(value, list):
+        return str(value).lower() if isinstance(value, bool) else str(value)
+    more = [f"and {len(value) - MAX_LISTED:,} more"] if len(value) > MAX_LISTED else []
+    return f"[{', '.join([*map(str, value[:MAX_LISTED]), *more])}]"
