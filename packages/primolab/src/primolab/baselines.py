@@ -12,6 +12,7 @@ import numpy as np
 
 from primolab.entries import Entry
 from qtcore import strategies as rules
+from qtcore.arima import arima
 from qtcore.backtesting import Trader
 from qtcore.bars import Candles
 from qtcore.errors import InputError, unknown_name
@@ -55,6 +56,12 @@ def _mean_variance(setting: Setting) -> Strategy:
     return rules.mean_variance(setting.inputs.study.compare.risk_free)
 
 
+def _classifier(kind: str, setting: Setting) -> Strategy:
+    from primorl.classifiers import classifier  # loads torch
+
+    return classifier(kind, setting.seed or 0)
+
+
 BASELINES = {
     BUY_AND_HOLD: Baseline(lambda _: rules.buy_and_hold()),
     "equal-weight": Baseline(lambda _: rules.equal_weight()),
@@ -62,6 +69,8 @@ BASELINES = {
     "macd": Baseline(lambda _: rules.macd()),
     "mean-variance": Baseline(_mean_variance),
     "random": Baseline(_random, RANDOM_SEEDS),
+    "arima": Baseline(lambda _: arima()),
+    **{kind: Baseline(partial(_classifier, kind), RANDOM_SEEDS) for kind in ("ann", "cnn", "lstm")},
 }
 
 

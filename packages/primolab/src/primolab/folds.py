@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from primolab.inputs import Inputs
+from qtcore.indicators import OHLCV
 from qtcore.panel import Panel
 
 
@@ -38,14 +39,21 @@ def make_folds(inputs: Inputs) -> list[Fold]:
 
 
 def ablated(panel: Panel, ablation: str | None, fold: Fold, seed: int) -> Panel:
-    """The panel with its news blanked, or with whole days of it shuffled.
+    """The panel as an ablation is shown it. Blanked columns keep the network's shape."""
+    match ablation:
+        case "no-news":
+            return replace(panel, news=np.zeros_like(panel.news))
+        case "shuffled-news":
+            return _shuffled(panel, fold, seed)
+        case "ohlcv-only":
+            # Multiplying keeps the NaNs, so the agent waits out the same warm-up.
+            indicators = panel.indicators * np.isin(panel.indicator_names, OHLCV)
+            return replace(panel, indicators=indicators, news=np.zeros_like(panel.news))
+    return panel
 
-    Days move only within one ticker's listed rows of one period, so training sees no later news.
-    """
-    if ablation is None:
-        return panel
-    if ablation == "no-news":
-        return replace(panel, news=np.zeros_like(panel.news))
+
+def _shuffled(panel: Panel, fold: Fold, seed: int) -> Panel:
+    """Whole days move within one ticker and one period, so training sees no later news."""
     news = panel.news.copy()
     for number, period in enumerate(fold):
         random = np.random.default_rng([seed, number])

@@ -62,7 +62,11 @@ def read_inputs(
     spelling = data.model_dump(include={"timezone", "date_order", "decimal"})
     spelling["exchange"] = rules.exchange
     prices = read_prices(data.prices, tickers=data.tickers, columns=data.price_columns, **spelling)
-    tickers = data.tickers or sorted(prices["ticker"].unique())
+    tickers = data.tickers or sorted(set(prices["ticker"].unique()) - {study.compare.index})
+    if not tickers:
+        raise InputError("The prices hold nothing but the index. Name it in tickers under [data].")
+    if rules.single_ticker and len(tickers) > 1 and "per_ticker" not in rules.model_fields_set:
+        rules = rules.model_copy(update={"per_ticker": True})
     features = None
     if data.features:
         features = read_features(
@@ -83,6 +87,7 @@ def read_inputs(
         except InputError as error:
             raise InputError(f"[data] {name}: {error}") from None
     resolved: dict[str, Any] = {"data": data.model_copy(update={"tickers": tickers})}
+    resolved["market"] = rules
     if study.agent:
         resolved["agent"] = study.agent.sized_for(1 if rules.per_ticker else len(tickers))
     return Inputs(study.model_copy(update=resolved), prices, features, panel)

@@ -38,7 +38,7 @@ def _distinct(names: list[str]) -> list[str]:
 
 StudyPath = Annotated[Path, AfterValidator(_beside_study)]
 Names = Annotated[list[str], Field(max_length=20_000), AfterValidator(_distinct)]
-Ablation = Literal["no-news", "shuffled-news"]
+Ablation = Literal["no-news", "shuffled-news", "ohlcv-only"]
 
 
 class Period(NamedTuple):
@@ -165,8 +165,8 @@ class Study(Settings):
     def _complete(self) -> Self:
         if self.trains and not self.data.train:
             raise ValueError("an agent needs train = [first day, last day] under [data]")
-        if self.agent and self.compare.ablations and not self.data.features:
-            raise ValueError("the ablations need features under [data]")
+        if self.agent and set(self.ablations) - {"ohlcv-only"} and not self.data.features:
+            raise ValueError("the news ablations need features under [data]")
         if not self.agent and not self.compare.baselines:
             raise ValueError("there is nothing to run; add [agent], or name a baseline")
         return self
@@ -183,7 +183,7 @@ class Study(Settings):
 
     def changed(self, **tables: dict[str, Any]) -> "Study":
         """This study with some keys replaced, as in `changed(market={"cost_bps": 10})`."""
-        whole = self.model_dump()
+        whole = self.model_dump(exclude_unset=True)
         changes = {name: (whole.get(name) or {}) | keys for name, keys in tables.items()}
         return parse_study(whole | changes)
 

@@ -6,7 +6,7 @@ import lazy_loader
 # The public names are listed in __init__.pyi, and each is imported on first use.
 __getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
 
-for _name in ("PrimoRL",):
+for _name in ("PrimoRL", "QTMRL", "RL4FIN"):
     gymnasium.register(
         f"{_name}-v0",
         entry_point="primorl.registration:make_env",

@@ -20,7 +20,7 @@ from qtcore.arrays import Floats
 from qtcore.backtesting import Trader
 from qtcore.errors import InputError
 from qtcore.ledger import Ledger
-from qtcore.observations import Observer, Scaling, observation_space
+from qtcore.observations import Observer, Scaling
 from qtcore.panel import Panel
 from qtcore.rules import Rules
 
@@ -48,6 +48,13 @@ class Agent:
     def trader(self, panel: Panel) -> Trader:
         return ensemble_trader([self], panel)
 
+    def refuse_other_width(self, panel: Panel) -> None:
+        if not self.settings.shared and len(panel.tickers) != len(self.tickers):
+            raise InputError(
+                f"The agent has one network for exactly {len(self.tickers)} ticker(s), "
+                f"and cannot trade {len(panel.tickers)}. One with shared = true can."
+            )
+
     def save(self, folder: Path) -> None:
         folder.mkdir(parents=True, exist_ok=True)
         # Copies, because safetensors refuses layers that the actor and the critic both hold.
@@ -72,8 +79,7 @@ class Agent:
             rules = market_rules(**stored["market"])
             settings = agent_settings(rules.env, **stored["agent"])
             scaling, tickers = Scaling.model_validate(stored["scaling"]), stored["tickers"]
-            seen = observation_space(len(tickers), rules.window, len(scaling.mean))
-            policy = make_policy(settings, seen, rules.action_space(len(tickers)), len(tickers))
+            policy = make_policy(settings, rules, len(tickers), len(scaling.mean))
             policy.load_state_dict(load_file(folder / WEIGHTS))
         except (ValueError, KeyError, RuntimeError, SafetensorError) as error:
             raise InputError(f"The agent in {folder} cannot be opened: {error}") from None
@@ -86,11 +92,7 @@ def ensemble_trader(agents: Sequence[Agent], panel: Panel) -> Trader:
     The agents are seeds of one study, so they have the same rules and scaling.
     """
     lead = agents[0]
-    if not lead.settings.shared and len(panel.tickers) != len(lead.tickers):
-        raise InputError(
-            f"The agent has one network for exactly {len(lead.tickers)} ticker(s), "
-            f"and cannot trade {len(panel.tickers)}."
-        )
+    lead.refuse_other_width(panel)
     observer = Observer(panel, lead.scaling, lead.rules.window)
     continuous = isinstance(lead.policy.action_space, spaces.Box)
 

@@ -2,7 +2,6 @@
 
 from typing import Any
 
-import gymnasium
 import numpy as np
 import torch
 from stable_baselines3 import A2C, DDPG, PPO, SAC, TD3
@@ -11,24 +10,31 @@ from stable_baselines3.common.noise import NormalActionNoise
 from stable_baselines3.common.policies import BasePolicy
 from stable_baselines3.common.utils import ConstantSchedule, LinearSchedule
 
-from primorl.policies import SharedActorCritic, SharedSAC, SharedTD3, TickerBlocks
-from primorl.settings import AgentSettings, OnPolicySettings
+from primorl.dqn import DoubleDQN, EpisodicDQN, QPolicy
+from primorl.encoders import GridConvolution, TickerBlocks, TimeConvolution
+from primorl.policies import SharedActorCritic, SharedSAC, SharedTD3
+from primorl.settings import AgentSettings, DQNSettings, OnPolicySettings
 from primorl.vec_env import MarketVecEnv
+from qtcore.observations import observation_space
+from qtcore.rules import Rules
 
-# Each algorithm, and its policy with shared weights.
+# Each algorithm, and our policy for it.
 CLASSES: dict[str, tuple[Any, type[BasePolicy]]] = {
     "ppo": (PPO, SharedActorCritic),
     "a2c": (A2C, SharedActorCritic),
     "sac": (SAC, SharedSAC),
     "td3": (TD3, SharedTD3),
     "ddpg": (DDPG, SharedTD3),
+    "dqn": (EpisodicDQN, QPolicy),
+    "ddqn": (DoubleDQN, QPolicy),
+    "dueling-ddqn": (DoubleDQN, QPolicy),
 }
-OUR_SETTINGS = set(AgentSettings.model_fields) - {"gamma"} | {"log_std_init"}
+OUR_SETTINGS = set(AgentSettings.model_fields) - {"gamma"} | {"log_std_init", "dropout"}
 
 
 def make_algorithm(settings: AgentSettings, env: MarketVecEnv, seed: int) -> BaseAlgorithm:
     tickers = len(env.market.panel.tickers)
-    policy, policy_options = _policy(settings, tickers)
+    policy, policy_options = _policy(settings, tickers, env.market.rules.window)
     options = settings.model_dump(exclude=OUR_SETTINGS)
     if "exploration_noise" in options:
         spread = np.full(tickers, options.pop("exploration_noise"))
@@ -45,31 +51,39 @@ def make_algorithm(settings: AgentSettings, env: MarketVecEnv, seed: int) -> Bas
     )
 
 
-def make_policy(
-    settings: AgentSettings,
-    observation_space: gymnasium.Space[Any],
-    action_space: gymnasium.Space[Any],
-    tickers: int,
-) -> BasePolicy:
+def make_policy(settings: AgentSettings, rules: Rules, tickers: int, columns: int) -> BasePolicy:
     """An untrained policy of the shape that `make_algorithm` trains."""
-    policy, options = _policy(settings, tickers)
-    return policy(observation_space, action_space, ConstantSchedule(0), **options)
+    policy, options = _policy(settings, tickers, rules.window)
+    seen = observation_space(tickers, rules.window, columns)
+    return policy(seen, rules.action_space(tickers), ConstantSchedule(0), **options)
 
 
-def _policy(settings: AgentSettings, tickers: int) -> tuple[Any, dict[str, Any]]:
-    algorithm, shared_policy = CLASSES[settings.algorithm]
+def _policy(settings: AgentSettings, tickers: int, window: int) -> tuple[Any, dict[str, Any]]:
+    algorithm, policy = CLASSES[settings.algorithm]
     options: dict[str, Any] = {
         "net_arch": settings.hidden,
-        "optimizer_class": torch.optim.AdamW,
-        "optimizer_kwargs": {"fused": True, "eps": 1e-5, "weight_decay": settings.weight_decay},
+        "optimizer_kwargs": {
+            "fused": True,
+            "eps": 1e-5,
+            "weight_decay": settings.l2 or settings.weight_decay,
+            "decoupled_weight_decay": not settings.l2,
+        },
+        "optimizer_class": torch.optim.Adam,
     }
     if isinstance(settings, OnPolicySettings):
         options["log_std_init"] = settings.log_std_init
     if settings.algorithm == "ddpg":
         options["n_critics"] = 1
-    if not settings.shared:
-        return algorithm.policy_aliases["MlpPolicy"], options
-    return shared_policy, options | {
-        "features_extractor_class": TickerBlocks,
-        "features_extractor_kwargs": {"tickers": tickers},
-    }
+    if isinstance(settings, DQNSettings):
+        options |= {"dropout": settings.dropout, "duelling": settings.algorithm == "dueling-ddqn"}
+    elif not settings.shared:
+        policy = algorithm.policy_aliases["MlpPolicy"]
+
+    if settings.channels:
+        shape = {"tickers": tickers, "window": window, "channels": settings.channels}
+        encoder = TimeConvolution if settings.shared else GridConvolution
+        options |= {"features_extractor_class": encoder, "features_extractor_kwargs": shape}
+    elif settings.shared:
+        shape = {"tickers": tickers}
+        options |= {"features_extractor_class": TickerBlocks, "features_extractor_kwargs": shape}
+    return policy, options

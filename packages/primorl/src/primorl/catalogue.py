@@ -7,14 +7,21 @@ from primorl.settings import (
     A2CSettings,
     AgentSettings,
     DDPGSettings,
+    DQNSettings,
     PPOSettings,
     SACSettings,
     TD3Settings,
 )
 from qtcore.errors import InputError, unknown_name
+from qtcore.qtmrl import QTMRLRules
+from qtcore.rl4fin import RL4FINRules
 from qtcore.rules import Rules
 
-ENVIRONMENTS: dict[str, type[Rules]] = {"primorl": PrimoRLRules}
+ENVIRONMENTS: dict[str, type[Rules]] = {
+    "primorl": PrimoRLRules,
+    "qtmrl": QTMRLRules,
+    "rl4fin": RL4FINRules,
+}
 
 ALGORITHMS: dict[str, type[AgentSettings]] = {
     "ppo": PPOSettings,
@@ -22,11 +29,24 @@ ALGORITHMS: dict[str, type[AgentSettings]] = {
     "sac": SACSettings,
     "td3": TD3Settings,
     "ddpg": DDPGSettings,
+    "dqn": DQNSettings,
+    "ddqn": DQNSettings,
+    "dueling-ddqn": DQNSettings,
 }
+
+Q_LEARNERS = ("ddqn", "dqn", "dueling-ddqn")
 
 # The algorithms that can act in each environment, its default first, and what it changes in them.
 DEFAULTS: dict[str, dict[str, dict[str, Any]]] = {
     "primorl": {"ppo": {}, "a2c": {}, "sac": {}, "td3": {}, "ddpg": {}},
+    "qtmrl": {
+        "a2c": {"channels": [8], "copies": 64},
+        "ppo": {"channels": [8], "copies": 64, "batch_size": 512},
+    },
+    "rl4fin": {
+        **{name: {} for name in Q_LEARNERS},
+        **{name: {"shared": False} for name in ("ppo", "a2c")},
+    },
 }
 
 # What a paper does not state is Stable-Baselines3's default, which is what its authors ran.
@@ -44,12 +64,24 @@ PAPER: dict[str, dict[str, dict[str, Any]]] = {
         | {"steps": 70_000, "batch_size": 128, "learning_rate": 1e-4, "hidden": [256, 256]}
         | {"ent_coef": "auto", "learning_starts": 100, "tau": 0.005},
     },
+    "qtmrl": {
+        "a2c": _PLAIN
+        | {"steps": 1_000_000, "n_steps": 50, "learning_rate": 1e-5, "ent_coef": 0.05}
+        | {"gamma": 0.96, "gae_lambda": 1, "normalize_advantage": False}
+        | {"channels": [64, 32], "hidden": [128]},
+    },
+    "rl4fin": dict.fromkeys(
+        Q_LEARNERS,
+        _PLAIN
+        | {"steps": 200_000, "batch_size": 4_096, "learning_rate": 1e-4, "hidden": [256, 256]}
+        | {"l2": 1e-6, "dropout": 0.3, "target_update_interval": 100, "learning_starts": 4_096},
+    ),
 }
 
 
 def market_rules(env: str = "primorl", **settings: Any) -> Rules:
     """The rules of the named environment, from the keys of a study's [market]."""
-    return _named("env", env, ENVIRONMENTS).model_validate(settings)
+    return _named("env", env, ENVIRONMENTS).model_validate(settings | {"env": env.lower()})
 
 
 def agent_settings(env: str = "primorl", /, **settings: Any) -> AgentSettings:

@@ -18,16 +18,6 @@ from torch import Tensor, nn
 ONE_ACTION = spaces.Box(-1, 1, (1,))
 
 
-class TickerBlocks(BaseFeaturesExtractor):
-    """Splits observations into (batch, ticker, features)."""
-
-    def __init__(self, observation_space: spaces.Box, tickers: int) -> None:
-        super().__init__(observation_space, observation_space.shape[0] // tickers)
-
-    def forward(self, observations: Tensor) -> Tensor:
-        return observations.unflatten(1, (-1, self.features_dim))
-
-
 class MeanOverTickers(nn.Module):
     def forward(self, values: Tensor) -> Tensor:
         return values.mean(dim=1)

@@ -29,7 +29,9 @@ class AgentSettings(Settings):
     copies: int = Field(256, ge=1, le=65_536)  # accounts that gather experience side by side
     shared: bool = True  # one network for all tickers, or else one over the whole observation
     hidden: list[PositiveInt] = Field([32], min_length=1)
+    channels: list[PositiveInt] = Field([])  # of convolutions over the window, if any
     weight_decay: NonNegativeFloat = 1
+    l2: NonNegativeFloat = 0  # a penalty in the loss, in place of weight_decay
     anneal: bool = True  # lower the learning rate in a straight line to 0
     learning_rate: PositiveFloat = 3e-3
     gamma: Fraction = 0.5
@@ -93,6 +95,19 @@ class SACSettings(OffPolicySettings):
 class DDPGSettings(OffPolicySettings):
     algorithm: Literal["ddpg"] = "ddpg"
     exploration_noise: NonNegativeFloat = 0.5
+
+
+class DQNSettings(OffPolicySettings):
+    algorithm: Literal["dqn", "ddqn", "dueling-ddqn"] = "ddqn"
+    steps: PositiveInt = 200_000
+    shared: Literal[False] = False  # there is only one ticker
+    hidden: list[PositiveInt] = Field([32, 32], min_length=1)
+    dropout: float = Field(0.3, ge=0, lt=1)
+    tau: Fraction = 1
+    target_update_interval: PositiveInt = 6_400
+    exploration_fraction: float = Field(0.25, gt=0, le=1)  # of the steps, for epsilon to fall
+    exploration_final_eps: Fraction = 0.01
+    exploration_decay: Fraction = 0.99  # in each episode after that
 
 
 class TD3Settings(OffPolicySettings):

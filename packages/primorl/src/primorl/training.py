@@ -14,6 +14,7 @@ from stable_baselines3.common.logger import Logger, TensorBoardOutputFormat
 
 from primorl.agent import Agent
 from primorl.algorithms import make_algorithm
+from primorl.freezing import freeze
 from primorl.settings import AgentSettings
 from primorl.vec_env import MarketVecEnv
 from qtcore.backtesting import backtest
@@ -30,7 +31,8 @@ class Training(NamedTuple):
     """An agent and its learning curve.
 
     The curve has `steps`, the mean `reward` since the point before in units of the market's
-    volatility, and `validation_sharpe` if there was a validation period.
+    volatility, the `share_` of each discrete action, and the `validation_sharpe` and
+    `monitored_sharpe` if there were such periods.
     """
 
     agent: Agent
@@ -44,14 +46,19 @@ def train(
     seed: int = 0,
     *,
     validation: Panel | None = None,
+    monitor: Panel | None = None,
     reward: Reward | None = None,
+    start_from: Agent | None = None,
+    frozen: float = 0,
     logs: Path | None = None,
     on_progress: Callable[[float], object] | None = None,
 ) -> Training:
     """Train one agent on the period that `panel` trades.
 
-    With `validation`, the checkpoint with the best Sharpe ratio there is kept. `logs` is a folder
-    for TensorBoard, and `on_progress` is told the share of the steps that is done.
+    With `validation`, the checkpoint with the best Sharpe ratio there is kept. `monitor` is
+    back-tested for the curve alone. Training goes on from the weights of `start_from`, with the
+    share `frozen` of its layers held still. `logs` is a folder for TensorBoard, and `on_progress`
+    is told the share of the steps that is done.
     """
     # A script's reward may keep state, which must not pass from one seed to the next.
     market = Market(panel, rules, copies=settings.copies, reward=copy.deepcopy(reward))
@@ -59,8 +66,11 @@ def train(
     with small_network_mode():
         model = make_algorithm(settings, MarketVecEnv(market), seed)
         model.set_logger(logger)
+        if start_from:
+            model.policy.load_state_dict(start_from.policy.state_dict())
+            freeze(model.policy, frozen)
         agent = Agent(model.policy, settings, rules, market.scaling, panel.tickers)
-        watcher = _Watcher(agent, validation, on_progress)
+        watcher = _Watcher(agent, validation, monitor, on_progress)
         model.learn(settings.steps, callback=watcher, log_interval=None)  # type: ignore[arg-type]
     logger.close()
     if watcher.best_weights:
@@ -73,10 +83,16 @@ class _Watcher(BaseCallback):
     """Draws the learning curve, and remembers the weights that did best on validation."""
 
     def __init__(
-        self, agent: Agent, validation: Panel | None, on_progress: Callable[[float], object] | None
+        self,
+        agent: Agent,
+        validation: Panel | None,
+        monitor: Panel | None,
+        on_progress: Callable[[float], object] | None,
     ) -> None:
         super().__init__()
-        self.agent, self.validation, self.on_progress = agent, validation, on_progress
+        self.agent, self.on_progress = agent, on_progress
+        self.validation, self.monitor = validation, monitor
+        self.choices = np.zeros(len(agent.rules.action_names))
         self.curve: list[dict[str, float]] = []
         self.rewards: list[float] = []
         self.best_sharpe = -np.inf
@@ -84,6 +100,9 @@ class _Watcher(BaseCallback):
 
     def _on_step(self) -> bool:
         self.rewards.append(self.locals["rewards"].mean())
+        if self.choices.size:
+            chosen = self.locals["actions"].astype(int).ravel()
+            self.choices += np.bincount(chosen, minlength=self.choices.size)
         return True
 
     def _on_rollout_start(self) -> None:
@@ -98,7 +117,12 @@ class _Watcher(BaseCallback):
 
     def _checkpoint(self) -> None:
         point = {"steps": self.num_timesteps, "reward": float(np.mean(self.rewards))}
+        for name, count in zip(self.agent.rules.action_names, self.choices, strict=True):
+            point[f"share_{name}"] = count / self.choices.sum()
         self.rewards.clear()
+        self.choices[:] = 0
+        if self.monitor is not None:
+            point["monitored_sharpe"] = validation_sharpe(self.agent, self.monitor)
         if self.validation is not None:
             point["validation_sharpe"] = sharpe = validation_sharpe(self.agent, self.validation)
             if sharpe >= self.best_sharpe:

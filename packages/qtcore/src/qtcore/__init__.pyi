@@ -9,9 +9,11 @@ from .market import Market as Market
 from .metrics import measure as measure
 from .panel import Panel as Panel
 from .panel import build_panel as build_panel
+from .qtmrl import QTMRLRules as QTMRLRules
 from .reading import read_features as read_features
 from .reading import read_news as read_news
 from .reading import read_prices as read_prices
+from .rl4fin import RL4FINRules as RL4FINRules
 from .rules import Rules as Rules
 from .scales import FEATURES as FEATURES
 from .scales import SCALES as SCALES

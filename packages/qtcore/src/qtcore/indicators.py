@@ -10,26 +10,96 @@ import talib
 
 from qtcore.arrays import Floats
 from qtcore.bars import Candles
+from qtcore.chart_studies import heikin_ashi, ichimoku, supertrend
 from qtcore.errors import InputError
 
 Indicators = Callable[[Candles], Mapping[str, Floats]]
+
+OHLCV = ("open", "high", "low", "return", "volume")
+VOLUME_BARS = 20
 
 
 def primo_indicators(candles: Candles) -> dict[str, Floats]:
     """The state of Botunac and others (2025), with the last return in place of the price."""
     high, low, close = candles.high, candles.low, candles.close
-    upper_band, _, lower_band = talib.BBANDS(close, 20, 2, 2)
     return {
         "return": talib.ROCP(close, 1),
         "sma_30": talib.SMA(close, 30) / close - 1,
         "sma_60": talib.SMA(close, 60) / close - 1,
         "macd": talib.MACD(close, 12, 26, 9)[0] / close,
-        "bollinger_upper": upper_band / close - 1,
-        "bollinger_lower": lower_band / close - 1,
+        **_over_close(_bollinger(close), close),
         "rsi_14": talib.RSI(close, 14),
         "cci_20": talib.CCI(high, low, close, 20),
         "dx_14": talib.DX(high, low, close, 14),
     }
+
+
+def qtmrl_indicators(candles: Candles) -> dict[str, Floats]:
+    """QTMRL's trend, volatility and momentum indicators."""
+    high, low, close = candles.high, candles.low, candles.close
+    levels = {
+        **{f"sma_{bars}": talib.SMA(close, bars) for bars in (5, 20, 50)},
+        **{f"ema_{bars}": talib.EMA(close, bars) for bars in (12, 26, 50)},
+        **{f"heikin_ashi_{name}": line for name, line in heikin_ashi(candles).items()},
+        **{f"ichimoku_{name}": line for name, line in ichimoku(candles).items()},
+        **_bollinger(close),
+        "supertrend": supertrend(candles),
+    }
+    distances = {
+        "stddev_20": talib.STDDEV(close, 20),
+        **{f"atr_{bars}": talib.ATR(high, low, close, bars) for bars in (10, 14)},
+        **dict(zip(("macd", "macd_signal", "macd_histogram"), talib.MACD(close), strict=True)),
+    }
+    return {
+        **_ohlcv(candles),
+        **_over_close(levels, close),
+        **{name: distance / close for name, distance in distances.items()},
+        "supertrend_direction": np.sign(close - levels["supertrend"]),
+        **_oscillators(candles),
+    }
+
+
+def rl4fin_indicators(candles: Candles) -> dict[str, Floats]:
+    """RL4FIN's state. On-balance volume only ever adds up, so its recent change stands for it."""
+    close, volume = candles.close, candles.volume
+    levels = {
+        "sma_20": talib.SMA(close, 20),
+        "ema_20": talib.EMA(close, 20),
+        "wma_20": talib.WMA(close, 20),
+        **_bollinger(close),
+    }
+    balance = talib.MOM(talib.OBV(close, volume), VOLUME_BARS)
+    return {
+        **_ohlcv(candles),
+        **_over_close(levels, close),
+        **_oscillators(candles),
+        "adx_14": talib.ADX(candles.high, candles.low, close, 14),
+        "obv": balance / (talib.SUM(volume, VOLUME_BARS) + 1),
+    }
+
+
+def _ohlcv(candles: Candles) -> dict[str, Floats]:
+    extremes = {"open": candles.open, "high": candles.high, "low": candles.low}
+    usual_volume = talib.SMA(candles.volume, VOLUME_BARS)
+    return {
+        **_over_close(extremes, candles.close),
+        "return": talib.ROCP(candles.close, 1),
+        "volume": np.log((candles.volume + 1) / (usual_volume + 1)),
+    }
+
+
+def _oscillators(candles: Candles) -> dict[str, Floats]:
+    fast, slow = talib.STOCH(candles.high, candles.low, candles.close, fastk_period=14)
+    return {"rsi_14": talib.RSI(candles.close, 14), "stochastic_k": fast, "stochastic_d": slow}
+
+
+def _bollinger(close: Floats) -> dict[str, Floats]:
+    upper, _, lower = talib.BBANDS(close, 20, 2, 2)
+    return {"bollinger_upper": upper, "bollinger_lower": lower}
+
+
+def _over_close(levels: dict[str, Floats], close: Floats) -> dict[str, Floats]:
+    return {name: level / close - 1 for name, level in levels.items()}
 
 
 def with_own(standard: Indicators, own: Indicators | None) -> Indicators:

@@ -31,6 +31,8 @@ class Rules(Settings):
     """
 
     paper: ClassVar[dict[str, Any]] = {}
+    action_names: ClassVar[tuple[str, ...]] = ()  # if actions are discrete
+    single_ticker: ClassVar[bool] = False
 
     env: str = "ledger"
     preset: Literal["paper"] | None = None
