@@ -16,7 +16,7 @@ from qtcore.files import written_whole
 
 # Text that a spreadsheet would run gets an apostrophe in front. So does such text that already
 # has apostrophes there, which lets a reader take exactly one off again.
-_FORMULA = r"'*(?:\s*[=+@-]|[\t\r\n])"
+_FORMULA = r"'*(?:[\pC\pZ]*[=+@-]|[\t\r\n])"
 _ROWS_AT_ONCE = 20_000
 
 

@@ -36,6 +36,11 @@ def read_days(table: Table, column: pd.Series, text: pd.Series) -> pd.DatetimeIn
     table.refuse(
         column, days.isna().to_numpy()[codes], f"is not a date{fitting}. Write it like 2024-01-31."
     )
+    # A spreadsheet of another country converts the dates that it can, swapping day and month.
+    converted, left = plain.dropna().dt.day, readings[best].dt.day
+    if len(converted) and len(left) and converted.max() <= 12 < left.min():
+        cause = "is spelled unlike others, whose day and month may be swapped. Export it again."
+        table.refuse(column, plain.isna().to_numpy()[codes], cause)
     for order, reading in readings.items():
         if reading.notna().all():
             table.refuse(

@@ -12,7 +12,7 @@ from qtcore.reading.names import SCORES, key
 from qtcore.reading.numbers import is_numeric, read_numbers
 from qtcore.reading.request import DateOrder, DecimalMark, Request
 from qtcore.reading.sources import Source, read_tables, source_name
-from qtcore.reading.table import Table
+from qtcore.reading.table import Table, as_text
 from qtcore.reading.tickers import with_tickers
 from qtcore.reading.times import read_stamps
 from qtcore.scales import FEATURES, SCALES
@@ -21,6 +21,7 @@ from qtcore.scales import FEATURES, SCALES
 _PRIMOGPT = {"adjcloseprice", "returns", "binlabel"}
 _OHLC = {"open", "high", "low", "close"}
 _BAR = _OHLC | {"adjclose", "adjcp", "volume", "day"}
+_FLAGS = {"true": "1", "false": "0"}
 _ROW_NUMBER = re.compile(r"|index|level0|unnamed\d+")
 # A mean of scores at the end of a scale can overshoot it by a rounding error.
 _ROUNDING = 1e-6
@@ -83,8 +84,12 @@ def _feature_columns(table: Table) -> dict[str, pd.Series]:
     if keys >= _OHLC:
         taken |= _BAR
     for label, column in table.cells.items():
-        name = str(label).strip()
-        if key(name) in taken or _ROW_NUMBER.fullmatch(key(name)) or not is_numeric(column):
+        name = "_".join(str(label).lower().split())
+        if key(name) in taken or _ROW_NUMBER.fullmatch(key(name)):
+            continue
+        if as_text(column[:1]).str.lower().isin(_FLAGS).all():
+            column = as_text(column).str.lower().replace(_FLAGS)
+        if not is_numeric(column):
             continue
         if name in features:
             raise InputError(f"{table.name}: two columns are named {name!r}. Rename one.")

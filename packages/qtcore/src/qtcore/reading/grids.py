@@ -28,11 +28,12 @@ Rows = list[list[str]]
 
 def read_csv(path: Path, request: Request) -> Iterator[Table]:
     with io.TextIOWrapper(open_bytes(path), encoding="utf-8-sig", newline="") as file:
-        head = "".join(islice(io.StringIO(file.read(_HEAD_CHARACTERS), ""), HEADER_WITHIN_ROWS))
+        head = "".join(islice(file, HEADER_WITHIN_ROWS))[:_HEAD_CHARACTERS]
     if head.lstrip().startswith("<") and "<html" in head.lower():
         raise InputError(f"{path} is a web page and not a table. Download it again.")
-    separator = max(",;\t|", key=lambda mark: _best_row(_split(head, mark), request)[0])
-    header, start = find_header(_split(head, separator), request, str(path))
+    splits = {mark: _split(head, mark) for mark in ",;\t|" if mark in head or mark == ","}
+    separator = max(splits, key=lambda mark: _best_row(splits[mark], request)[0])
+    header, start = find_header(splits[separator], request, str(path))
     named = ticker_in_name(path.name) if request.ticker is None else None
     if (
         named is not None
@@ -56,7 +57,9 @@ def read_workbook(path: Path, request: Request) -> Iterator[Table]:
     try:
         book = CalamineWorkbook.from_path(path)
         sheets = {
-            sheet.name: book.get_sheet_by_name(sheet.name).to_python(skip_empty_area=False)
+            sheet.name: book.get_sheet_by_name(sheet.name, load_merged_cells=False).to_python(
+                skip_empty_area=False
+            )
             for sheet in book.sheets_metadata
             if sheet.visible == SheetVisibleEnum.Visible
         }
@@ -168,10 +171,13 @@ def _body(path: Path, separator: str, width: int, start: int) -> pd.DataFrame:
         if not faults:
             raise
         raise InputError(
-            f"{path}, row {faults[0].number}: {faults[0].actual_columns} cells where the header "
-            f"has {width}. Complete the row, and quote any cell that holds {separator!r}."
+            f"{path}, row {faults[0].number}: the header has {width} cells and this row "
+            f"{faults[0].actual_columns}. Complete the row, and quote any cell that holds "
+            f"{separator!r}."
         ) from None
     numbers = np.delete(np.arange(1, len(body) + len(skipped) + 1), np.array(skipped, int) - 1)
     first = int(np.searchsorted(numbers, start, side="right"))
-    columns = [unguard_formulas(column) for column in body.slice(first).columns]
-    return pa.table(columns, names).to_pandas().set_axis(numbers[first:])
+    columns = [
+        pd.array(unguard_formulas(column), dtype="str") for column in body.slice(first).columns
+    ]
+    return pd.DataFrame(dict(enumerate(columns)), index=numbers[first:], copy=False)

@@ -101,13 +101,15 @@ def _axis(group: h5py.Group, name: str) -> pd.Index:
 def _table_frame(group: h5py.Group) -> pd.DataFrame:
     data = group["table"]
     records, fields, info = data[:], data.dtype.names, _texts(group.attrs["info"])
+    gap = _attribute(group, "nan_rep").replace("N.", "nan")
 
     def facts(field: str) -> list[str | None]:
         following = info[info.index(field) + 1 :] if field in info else []
         return list(takewhile(lambda word: word not in fields, following))
 
     def values(field: str, cells: np.ndarray, kind: str) -> pd.Index:
-        return _values(cells, kind, _zone(facts(field)) if "tz" in facts(field) else None)
+        column = _values(cells, kind, _zone(facts(field)) if "tz" in facts(field) else None)
+        return column.where(column != gap) if cells.dtype.kind == "S" else column
 
     columns = {}
     for field in fields[1:]:

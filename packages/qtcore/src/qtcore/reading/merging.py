@@ -30,7 +30,7 @@ def merge(
     moments, _ = pd.factorize(frame[time].array.asi8, sort=True)
     keys = moments * len(tickers) + codes
     if (np.diff(keys) > 0).all():
-        return frame
+        return frame.copy()  # Its numbers may be views of a file's or the caller's own.
     order = np.argsort(keys, kind="stable")
     repeats = np.diff(keys[order]) == 0
     tied = np.append(repeats, False) | np.append(False, repeats)

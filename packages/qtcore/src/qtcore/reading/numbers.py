@@ -7,7 +7,7 @@ import pandas as pd
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from qtcore.reading.table import Table, as_text, is_missing
+from qtcore.reading.table import Table, as_arrow, as_text, is_missing
 
 Floats = NDArray[np.float64]
 
@@ -32,7 +32,13 @@ def read_numbers(table: Table, columns: Sequence[pd.Series]) -> list[Floats]:
     try:
         values = [_plain(column, doubtful) for column in columns]
     except (ValueError, pa.ArrowNotImplementedError):
-        values = _spelled(table, columns)
+        # In a spreadsheet, cells that are true numbers can stand among text with decimal commas.
+        typed = [_typed_cells(column) for column in columns]
+        spelled = _spelled(
+            table,
+            [text.where(np.isnan(numbers)) for text, numbers in zip(columns, typed, strict=True)],
+        )
+        values = list(np.where(np.isnan(typed), spelled, typed))
     for column, numbers in zip(columns, values, strict=True):
         table.refuse(column, np.isinf(numbers), "is not a finite number. Correct it.")
     return values
@@ -52,7 +58,7 @@ def _plain(column: pd.Series, doubtful: bool) -> Floats:
         return column.to_numpy(dtype=np.float64, na_value=np.nan)
     if doubtful:
         raise ValueError("a point may separate thousands")
-    return pa.array(column.astype("str")).cast(pa.float64()).to_numpy(zero_copy_only=False)
+    return as_arrow(column).cast(pa.float64()).to_numpy(zero_copy_only=False)
 
 
 def _bare(text: pd.Series) -> pd.Series:
@@ -66,19 +72,20 @@ def _bare(text: pd.Series) -> pd.Series:
     return text
 
 
-def _spelled(table: Table, columns: Sequence[pd.Series]) -> list[Floats]:
-    texts, fits = {}, {}
-    for position, column in enumerate(columns):
-        if not pd.api.types.is_numeric_dtype(column):
-            text = as_text(column)
-            texts[position] = _bare(text).mask(is_missing(text))
-            fits[position] = _marks_that_fit(table, column, texts[position])
-    shown = {marks[0] for marks in fits.values() if len(marks) == 1}
+def _typed_cells(column: pd.Series) -> Floats:
+    if column.dtype == object:
+        return np.array([cell if type(cell) in (int, float) else np.nan for cell in column], float)
+    if pd.api.types.is_numeric_dtype(column):
+        return _plain(column, doubtful=False)
+    return np.full(len(column), np.nan)
 
-    def convert(position: int, column: pd.Series) -> Floats:
-        if position not in texts:
-            return _plain(column, doubtful=False)
-        text, marks = texts[position], fits[position]
+
+def _spelled(table: Table, columns: Sequence[pd.Series]) -> list[Floats]:
+    texts = [_bare(text).mask(is_missing(text)) for text in map(as_text, columns)]
+    fits = [_marks_that_fit(table, *pair) for pair in zip(columns, texts, strict=True)]
+    shown = {marks[0] for marks in fits if len(marks) == 1}
+
+    def convert(column: pd.Series, text: pd.Series, marks: list[str]) -> Floats:
         if len(marks) > 1 and len(shown) == 1:
             marks = list(shown)
         if len(marks) > 1:
@@ -91,7 +98,7 @@ def _spelled(table: Table, columns: Sequence[pd.Series]) -> list[Floats]:
         group, mark = (",", ".") if marks[0] == "point" else (".", ",")
         return _plain(text.str.replace(group, "").str.replace(mark, "."), doubtful=False)
 
-    return [convert(position, column) for position, column in enumerate(columns)]
+    return list(map(convert, columns, texts, fits))
 
 
 def _marks_that_fit(table: Table, column: pd.Series, text: pd.Series) -> list[str]:

@@ -30,17 +30,23 @@ def read_json(path: Path, request: Request) -> Iterator[Table]:
     except json.JSONDecodeError as error:
         if error.msg != "Extra data":
             raise _invalid(path, error.lineno, error) from None
-        yield from read_json_lines(path, request)
+        yield _lines_table(path, request)
     else:
         yield document_table(document, str(path), request)
 
 
 def read_json_lines(path: Path, request: Request) -> Iterator[Table]:
+    with _open(path) as file:
+        is_one_list = file.read(1) == "["
+    yield from read_json(path, request) if is_one_list else [_lines_table(path, request)]
+
+
+def _lines_table(path: Path, request: Request) -> Table:
     try:
         cells = _uniform_lines(path)
     except (ValueError, KeyError, AttributeError):
         cells = pd.concat(_any_lines(path), ignore_index=True)
-    yield Table(str(path), cells.set_axis(cells.index + 1), request, unit="record")
+    return Table(str(path), cells.set_axis(cells.index + 1), request, unit="record")
 
 
 def document_table(document: Any, name: str, request: Request) -> Table:

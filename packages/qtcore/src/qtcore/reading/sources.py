@@ -19,6 +19,7 @@ from qtcore.reading.limits import refuse_oversized, unpacked_size
 from qtcore.reading.records import read_json, read_json_lines
 from qtcore.reading.request import Request
 from qtcore.reading.table import Table, as_text, frame_table
+from qtcore.reading.tickers import ticker_in_name
 
 Location = str | os.PathLike[str]
 Source = Location | Sequence[Location] | pd.DataFrame
@@ -80,7 +81,12 @@ def read_tables(source: Source, request: Request) -> Iterator[Table]:
     if isinstance(source, pd.DataFrame):
         tables = iter([frame_table(source, source_name(source), request)])
     else:
-        tables = (table for path in source_files(source) for table in _read_file(path, request))
+        paths = source_files(source)
+        named = {ticker_in_name(path.name) for path in paths} - {None}
+        if request.ticker and len(named) > 1 and request.ticker.upper() in named:
+            # The files are named after their tickers, so this one picks and does not rename.
+            request = replace(request, ticker=None, tickers=request.tickers or [request.ticker])
+        tables = (table for path in paths for table in _read_file(path, request))
     for whole in tables:
         for table in _by_ticker(whole):
             table = table.only(_filled(table.cells))
@@ -130,8 +136,7 @@ def _by_ticker(table: Table) -> Iterator[Table]:
 def _filled(cells: pd.DataFrame) -> np.ndarray:
     """Which rows hold anything."""
     filled = np.zeros(len(cells), dtype=bool)
-    for position in range(cells.shape[1]):
-        column = cells.iloc[:, position]
+    for _, column in cells.items():
         is_text = pd.api.types.is_string_dtype(column.dtype)
         filled |= (as_text(column) != "" if is_text else column.notna()).to_numpy()
         if filled.all():

@@ -5,12 +5,15 @@ from functools import cached_property
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import ArrayLike
 
 from qtcore.errors import InputError
 from qtcore.reading.names import key
 from qtcore.reading.request import Request
 
+_TEXT = pd.api.types.pandas_dtype("str")
 MISSING = ["", "-", "--", "\N{EM DASH}", "null", "none", "nan", "nat", "na", "n/a", "#n/a"]
 
 
@@ -32,13 +35,17 @@ class Table:
     def keys(self) -> list[str]:
         return [key(str(name)) for name in self.cells.columns]
 
+    @cached_property
+    def _columns(self) -> list[pd.Series]:
+        return [column for _, column in self.cells.items()]
+
     def find(self, field: str) -> pd.Series | None:
         """The column that holds one of Primo's fields, whatever the file calls it."""
         for name in self.request.keys[field]:
             if self.keys.count(name) > 1:
                 raise InputError(f"{self.name}: two columns are named {name!r}. Remove one.")
             if name in self.keys:
-                return self.cells.iloc[:, self.keys.index(name)]
+                return self._columns[self.keys.index(name)]
         if field in (self.request.columns or {}):
             raise self._lacks(field)
         return None
@@ -82,14 +89,21 @@ def frame_table(frame: pd.DataFrame, name: str, request: Request) -> Table:
     for level in range(frame.index.nlevels):
         labels = frame.index.get_level_values(level)
         title = labels.name or ("date" if isinstance(labels, pd.DatetimeIndex) else None)
-        if title is not None and request.recognised([title]) and title not in cells.columns:
-            cells.insert(level, title, labels.array)
+        taken = [key(str(name)) for name in cells.columns.get_level_values(0)]
+        if title is not None and request.recognised([title]) and key(str(title)) not in taken:
+            cells.insert(0, (title, "") if cells.columns.nlevels == 2 else title, labels.array)
     return Table(name, cells, request)
+
+
+def as_arrow(column: pd.Series) -> pa.Array:
+    """Cells as Arrow's text, which a CSV file's already are."""
+    return pa.array((column if column.dtype == _TEXT else column.astype(_TEXT)).array)
 
 
 def as_text(column: pd.Series) -> pd.Series:
     """Cells as text without padding; "" where there is none."""
-    return column.astype("str").fillna("").str.strip()
+    text = pd.array(pc.utf8_trim_whitespace(as_arrow(column).fill_null("")), dtype=_TEXT)
+    return pd.Series(text, index=column.index, name=column.name, copy=False)
 
 
 def is_missing(text: pd.Series) -> pd.Series:

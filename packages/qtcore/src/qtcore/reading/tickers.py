@@ -63,7 +63,7 @@ def with_tickers(table: Table, *, lists: bool = False) -> tuple[Table, pd.Series
         )
         tickers = pd.Series(names, index=table.cells.index)
     else:
-        tickers = as_text(column).str.upper()
+        tickers = _tidy(table, column)
         if lists and tickers.str.contains(r"[,;\[]").any():
             listed = tickers.reset_index(drop=True).str.findall(r"[^\s,;'\"\[\]]+").explode()
             table = replace(table, cells=table.cells.iloc[listed.index])
@@ -75,3 +75,13 @@ def with_tickers(table: Table, *, lists: bool = False) -> tuple[Table, pd.Series
         return table, tickers
     kept = tickers.isin(table.request.wanted).to_numpy()
     return table.only(kept), tickers[kept]
+
+
+def _tidy(table: Table, column: pd.Series) -> pd.Series:
+    """Tickers in upper case, and in one form whichever keyboard typed them."""
+    tickers = as_text(column)
+    if tickers.str.contains("[^ -~]").any():
+        tickers = tickers.str.normalize("NFKC")
+        cause = "holds a control character. Remove it."
+        table.refuse(column, tickers.str.contains(r"[\x00-\x1f]"), cause)
+    return tickers.str.upper()

@@ -105,7 +105,7 @@ _Parsed = tuple[pd.DatetimeIndex, pd.TimedeltaIndex, NDArray[np.bool_]]
 
 def _typed(table: Table, column: pd.Series) -> _Parsed:
     table.refuse(column, column.isna(), "is empty. Fill it in, or remove the row.")
-    times = pd.DatetimeIndex(column.astype(getattr(column.dtype, "numpy_dtype", column.dtype)))
+    times = pd.DatetimeIndex(column)
     if times.tz is None:
         return _naive(times)
     local = times.tz_localize(None)
@@ -130,7 +130,7 @@ def _written(table: Table, column: pd.Series) -> _Parsed:
         for low, high, unit, origin in _COUNTS:
             if counts.between(low, high).all():
                 times = pd.DatetimeIndex(pd.to_datetime(counts, unit=unit, origin=origin))
-                if origin != "unix":
+                if origin != "unix" or times.is_normalized:
                     return _naive(times.round("s"))
                 return _typed(table, pd.Series(times.tz_localize("UTC")))
         text = text.str.removesuffix(".0")

@@ -1,5 +1,6 @@
 """Calls to a vendor: paced, retried, and with its key kept out of every message."""
 
+import json
 import logging
 import os
 import re
@@ -130,7 +131,9 @@ class Service:
             said = self.quoted(response.text)
             raise VendorError(f"{self.name} refused with HTTP {response.status_code}: {said}")
         try:
-            return response.json()
+            # A summary cut off in the middle of an emoji leaves half a character.
+            text = json.dumps(response.json(), ensure_ascii=False)
+            return json.loads(text.encode(errors="replace"))
         except ValueError:
             raise Passing(f"{self.name}'s reply was not JSON.") from None
 

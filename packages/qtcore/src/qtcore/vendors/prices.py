@@ -100,6 +100,7 @@ def _update(
     holding, note = archive.drafted() or stored, ""
     if holding is None or holding.start > start:
         holding = Holding(start, start - DAY)
+    end = max(end, holding.end)
     settled = now().date() - DAY
     try:
         archive.extend(holding, _pages(source, ticker, holding, end), settled)

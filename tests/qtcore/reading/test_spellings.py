@@ -1,0 +1,231 @@
+"""One value or file, written in the ways that people and their spreadsheets write it."""
+
+import csv
+import io
+
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from qtcore import InputError, read_features, read_news, read_prices
+
+CLEAN = """date,ticker,open,high,low,close,volume
+2024-01-12,NA,1200.5,1230.25,1190,1225.75,1500
+2024-01-16,NA,1226,1240.5,1210.125,1215.5,2320000
+"""
+EUROPEAN = """Date;Ticker;Open;High;Low;Close;Volume
+16.01.2024;NA;1.226 €;1.240,5 €;1.210,125 €;1.215,50 €;2.320.000
+12.01.2024;NA;1.200,5 €;1.230,25 €;1.190 €;1.225,75 €;1.500
+"""
+
+
+@pytest.fixture
+def saved(tmp_path):
+    def save(text, name="file.csv"):
+        (tmp_path / name).write_bytes(text.encode())
+        return tmp_path / name
+
+    return save
+
+
+def published(*cells, column="published_at", **options):
+    frame = pd.DataFrame({column: cells, "headline": [str(n) for n in range(len(cells))]})
+    news = read_news(frame, ticker="A", **options).sort_values("headline")
+    return news["published_at"].dt.strftime("%Y-%m-%d %H:%M").tolist()
+
+
+def numbers(*cells, **options):
+    days = pd.date_range("2024-01-01", periods=len(cells), tz="UTC")
+    frame = pd.DataFrame({"available_at": days, "own": cells})
+    return read_features(frame, ticker="A", **options)["own"].tolist()
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        EUROPEAN,
+        "sep=;\n" + EUROPEAN,
+        "\ufeff" + CLEAN.upper(),
+        CLEAN.lower(),
+        CLEAN.replace("\n", "\r\n"),
+        CLEAN.replace("\n", "\r"),
+        CLEAN.replace("\n", "\n\n,,,,,,\n  \n"),
+        CLEAN.replace(",", " , "),
+        CLEAN.replace(",", "\t"),
+        CLEAN.replace("\n", ",\n"),
+        CLEAN.replace("close", "Close (USD)").replace("NA", "ＮＡ"),  # noqa: RUF001
+        'Prices, daily\nDate:,"1 March,\n2024"\n\n' + CLEAN + "Downloaded from my broker\n",
+        CLEAN + CLEAN.split("\n", 1)[1],
+    ],
+)
+def test_a_saved_file_gives_the_clean_files_result(saved, text):
+    clean = read_prices(saved(CLEAN))
+    assert clean.iloc[1].tolist()[1:] == ["NA", 1226, 1240.5, 1210.125, 1215.5, 1215.5, 2_320_000]
+    assert read_prices(saved(text)).equals(clean)
+
+
+@given(st.permutations(range(7)), st.sampled_from(",;\t|"), st.booleans())
+def test_columns_are_found_by_name(tmp_path_factory, order, separator, newest_first):
+    header, *rows = csv.reader(io.StringIO(CLEAN))
+    rows = [header, *(rows[::-1] if newest_first else rows)]
+    path = tmp_path_factory.mktemp("order") / "file.csv"
+    path.write_text("\n".join(separator.join(row[n] for n in order) for row in rows))
+    assert read_prices(path)[["open", "close"]].to_numpy().tolist() == [
+        [1200.5, 1225.75],
+        [1226, 1215.5],
+    ]
+
+
+def test_unusual_names_can_be_mapped(saved):
+    path = saved(CLEAN.replace("date", "Datum").replace("close", "Schluss"))
+    with pytest.raises(InputError, match="--column date=NAME"):
+        read_prices(path)
+    mapped = read_prices(path, columns={"date": "Datum", "close": "schluss"})
+    assert mapped["close"].tolist() == [1225.75, 1215.5]
+    with pytest.raises(InputError, match="no 'Umsatz' column"):
+        read_prices(saved(CLEAN), columns={"volume": "Umsatz"})
+
+
+@pytest.mark.parametrize(
+    ("cells", "expected"),
+    [
+        (["$1,234.50", "US$ 7", "+.5"], [1234.5, 7, 0.5]),
+        (["1.234", "12,5"], [1234, 12.5]),
+        (["1,234", "12.5"], [1234, 12.5]),
+        (["1.234", "2.345"], [1.234, 2.345]),
+        (["0,125", "1\u00a0234,5", "1'000"], [0.125, 1234.5, 1000]),
+        (["12,34,567.5"], [1234567.5]),
+        (["(0.5)", "0.5-", "\N{MINUS SIGN}0.5", "-$0.5"], [-0.5] * 4),
+        (["2.32B", "1.5k", "12%", "1E-3"], [2.32e9, 1500, 0.12, 0.001]),
+        ([1.234, "12,5"], [1.234, 12.5]),
+        (["TRUE", "false"], [1, 0]),
+        ([True, False], [1, 0]),
+    ],
+)
+def test_numbers(cells, expected):
+    assert numbers(*cells) == expected
+
+
+@given(st.lists(st.integers(-(10**11), 10**11), min_size=1, max_size=5), st.booleans())
+def test_grouped_amounts_read_back(cents, european):
+    marks = str.maketrans(",.", ".,") if european else {}
+    assert numbers(*(f"{n / 100:,.2f}".translate(marks) for n in cents)) == [n / 100 for n in cents]
+
+
+def test_a_mark_that_could_mean_either_is_not_guessed(saved):
+    with pytest.raises(InputError, match=r"row 1: own '1,234' may hold a decimal mark"):
+        numbers("1,234", "5")
+    assert numbers("1,234", "5", decimal="comma") == [1.234, 5]
+    assert numbers("1,234", "5", decimal="point") == [1234, 5]
+    with pytest.raises(InputError, match="--decimal"):
+        read_prices(saved("date;open;high;low;close\n2024-01-12;1.200;1.230;1.190;1.225", "A.csv"))
+    with pytest.raises(InputError, match="is not a number"):
+        numbers("1,5", "2.5")
+
+
+@pytest.mark.parametrize(
+    "cell",
+    [
+        "2024-01-15T14:30:00Z",
+        "2024-01-15 09:30:00-05:00",
+        "2024-01-15T20:00:00.250+0530",
+        "2024-01-15T09:30-05",
+        "2024-01-15 14:30:00 UTC",
+        "2024/01/15 09:30 EST",
+        "Mon, 15 Jan 2024 09:30:00 -0500",
+        "January 15th, 2024 at 9:30 am ET",
+        "15-Jan-24 2:30 PM GMT",
+        "1/15/2024 12:30 AM -14:00",
+        "15.01.2024 15:30 GMT+1",
+        "20240115T143000Z",
+        1705329000,
+        1705329000.5,
+        "1705329000000",
+        pd.Timestamp("2024-01-15 23:30", tz="Asia/Tokyo"),
+    ],
+)
+def test_moments(cell):
+    assert published(cell) == ["2024-01-15 14:30"]
+
+
+@pytest.mark.parametrize(
+    "cell",
+    [
+        *("2024-07-15", "07/15/2024", "15 July 2024", "2024年7月15日", "2024-07-15 00:00:00"),
+        *(20240715, 45488, 1721001600000, pd.Timestamp("2024-07-15")),
+    ],
+)
+def test_a_date_alone_is_known_when_the_day_ends(cell):
+    assert published(cell) == ["2024-07-16 04:00"]
+    assert published(cell, timezone="UTC") == ["2024-07-16 04:00"]
+
+
+def test_dates_among_times_and_other_exchanges():
+    assert published("2024-07-15", "2024-07-15T00:00:00Z") == [
+        "2024-07-16 04:00",
+        "2024-07-15 00:00",
+    ]
+    assert published("2024-07-15 00:00:00-04:00", column="Date") == ["2024-07-16 04:00"]
+    assert published("2024-07-15", exchange="XTKS") == ["2024-07-15 15:00"]
+
+
+def test_a_time_in_its_own_column_counts():
+    frame = pd.DataFrame({"Date": ["2024-01-15"], "Time": ["9:30"], "Title": ["x"]})
+    news = read_news(frame, ticker="A", timezone="America/New_York")
+    assert news["published_at"][0] == pd.Timestamp("2024-01-15 14:30Z")
+
+
+def test_a_change_of_the_clocks_gets_the_later_reading():
+    moments = published("2024-11-03 01:30", "2024-03-10 02:30", timezone="America/New_York")
+    assert moments == ["2024-11-03 06:30", "2024-03-10 07:30"]
+
+
+def test_day_and_month_are_never_guessed():
+    with pytest.raises(InputError, match=r"row 2: .*'01/02/2024' .* cannot be told apart"):
+        published("01/01/2024", "01/02/2024")
+    assert published("01/02/2024", date_order="dmy") == ["2024-02-02 05:00"]
+    assert published("01/02/2024", date_order="mdy") == ["2024-01-03 05:00"]
+    assert published("01/02/2024", "13/02/2024")[0] == "2024-02-02 05:00"
+    with pytest.raises(InputError, match="is not a date in the order"):
+        published("13/02/2024", "02/13/2024")
+    with pytest.raises(InputError, match="may be swapped"):
+        published("2024-12-01", "15/01/2024")
+
+
+def test_daily_bars_stamped_in_another_zone_keep_their_markets_date():
+    def dates(zone, time="00:00", **options):
+        local = pd.DatetimeIndex([f"2024-01-15 {time}", f"2024-01-16 {time}"], tz=zone)
+        frame = pd.DataFrame({"open": 2, "high": 3, "low": 1, "close": 2}, local.tz_convert("UTC"))
+        return read_prices(frame, ticker="A", **options)["date"].dt.day.tolist()
+
+    assert dates("America/New_York") == [15, 16]
+    assert dates("Asia/Tokyo", timezone="Asia/Tokyo") == [15, 16]
+    assert dates("America/New_York", "16:00", timezone="America/New_York") == [15, 16]
+    with pytest.raises(InputError, match="depends on the market's zone"):
+        dates("Asia/Tokyo")
+
+
+@pytest.mark.parametrize(
+    ("name", "ticker"),
+    [
+        ("NA.csv", "NA"),
+        ("BRK.B.csv", "BRK.B"),
+        ("^DJI.csv", "^DJI"),
+        ("crm_data.CSV", "CRM"),
+        ("D_data.csv", "D"),
+        ("7203.T.csv", "7203.T"),
+        ("AAPL Historical Data (1).csv", "AAPL"),
+        ("prices.csv", None),
+        ("HistoricalData_1680.csv", None),
+        ("AAPL_MSFT.csv", None),
+    ],
+)
+def test_the_ticker_in_a_files_name(saved, name, ticker):
+    path = saved("date,open,high,low,close\n2024-01-12,2,3,1,2\n", name)
+    assert read_prices(path, ticker="own")["ticker"].tolist() == ["OWN"]
+    if ticker is None:
+        with pytest.raises(InputError, match="--ticker"):
+            read_prices(path)
+    else:
+        assert read_prices(path)["ticker"].tolist() == [ticker]
