@@ -1,5 +1,287 @@
 """Commands around the language model."""
 
+import json
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+
 import typer
 
+import primogpt
+from primocli.options import Exchange, Force, Tickers, Timezone, split_names
+from qtcore.errors import InputError
+
+if TYPE_CHECKING:
+    import pandas as pd
+
 app = typer.Typer()
+
+News = Annotated[Path, typer.Option(help="A file or folder of articles.")]
+Prices = Annotated[Path, typer.Option(help="A file or folder of daily prices.")]
+Start = Annotated[str | None, typer.Option(help="The first session.", metavar="DAY")]
+End = Annotated[str | None, typer.Option(help="The last session.", metavar="DAY")]
+Fill = Annotated[
+    Literal["next-open", "close"],
+    typer.Option(help="Decide five minutes before the open, or at the close."),
+]
+Hours = Annotated[
+    Literal["outside", "all"],
+    typer.Option(help="Use articles from outside trading hours, or all of them."),
+]
+Outlets = Annotated[
+    str | None,
+    typer.Option(help="Only these sources; `paper` stands for the paper's list.", metavar="A,B"),
+]
+KeepDuplicates = Annotated[
+    bool, typer.Option("--keep-duplicates", help="Keep repeats of a headline within a session.")
+]
+Companies = Annotated[
+    Path | None, typer.Option(help="A table of ticker, as_of and facts about the company.")
+]
+DayTokens = Annotated[
+    int | None,
+    typer.Option(min=1, help="The most tokens of news a day. Default: as trained, or else 1024."),
+]
+Soft = Annotated[
+    bool, typer.Option("--soft", help="Give each feature's expected value, not its likeliest.")
+]
+Server = Annotated[
+    str | None,
+    typer.Option(help="An OpenAI-compatible server. Its key is PRIMO_API_KEY.", metavar="URL"),
+]
+Concurrency = Annotated[int, typer.Option(min=1, help="How many calls to make at once.")]
+UseCache = Annotated[
+    bool, typer.Option("--cache/--no-cache", help="Keep answers, and reuse those kept before.")
+]
+
+
+@app.command()
+def label(
+    news: News,
+    prices: Prices,
+    teacher: Annotated[
+        str, typer.Option(help="PROVIDER:MODEL, such as openai:gpt-4o, or a model at --server.")
+    ],
+    out: Annotated[Path | None, typer.Option(help="The .json or .jsonl file to write.")] = None,
+    server: Server = None,
+    tickers: Tickers = None,
+    start: Start = None,
+    end: End = None,
+    tell_next_move: Annotated[
+        bool, typer.Option("--tell-next-move", help="Tell the teacher how the session ended.")
+    ] = False,
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="Count the calls and tokens, and make no call.")
+    ] = False,
+    day_tokens: Annotated[int, typer.Option(min=1, help="The most tokens of news a day.")] = 1_024,
+    concurrency: Concurrency = 8,
+    hours: Hours = "outside",
+    outlets: Outlets = None,
+    keep_duplicates: KeepDuplicates = False,
+    companies: Companies = None,
+    exchange: Exchange = "XNYS",
+    timezone: Timezone = None,
+    cache: UseCache = True,
+    force: Force = False,
+) -> None:
+    """Have a teacher model write instruction data."""
+    from primogpt.alpaca import check_examples_path
+
+    if out is None and not dry_run:
+        raise InputError("Name the file to write with --out, or pass --dry-run.")
+    if out and not dry_run:
+        check_examples_path(out, force)
+    examples = primogpt.label(
+        news,
+        prices,
+        teacher,
+        server=server,
+        tell_next_move=tell_next_move,
+        day_tokens=day_tokens,
+        concurrency=concurrency,
+        cache=cache,
+        dry_run=dry_run,
+        tickers=split_names(tickers),
+        start=start,
+        end=end,
+        hours=hours,
+        outlets=split_names(outlets),
+        keep_duplicates=keep_duplicates,
+        companies=companies,
+        exchange=exchange,
+        timezone=timezone,
+    )
+    counts = examples.attrs["summary"]
+    _print_articles(counts)
+    cost = (
+        "{calls:,} calls, with about {input_tokens:,} tokens in and {output_tokens:,} out; "
+        "{cached:,} answers were already cached."
+    ).format(**counts)
+    print(f"Would make {cost}" if dry_run else f"Needed {cost}")
+    if out and not dry_run:
+        primogpt.write_examples(examples, out, force)
+        print(f"Wrote {len(examples):,} model-labelled examples to {out}.")
+    if counts["failed"]:
+        print(
+            f"{counts['failed']:,} days got no valid answer and were left out. "
+            "The same command with --force asks for only those."
+        )
+
+
+# An option takes one value, so the rest of `--data FILE...` arrives as arguments.
+@app.command()
+def finetune(
+    data: Annotated[list[Path], typer.Option(help="Alpaca files or folders.", metavar="FILE...")],
+    model: Annotated[str, typer.Option(help="The base model: a hub name or a folder.")],
+    out: Annotated[Path, typer.Option(help="The adapter's folder.")],
+    more_data: Annotated[list[Path] | None, typer.Argument(hidden=True, metavar="")] = None,
+    recipe: Annotated[
+        str | None,
+        typer.Option(help="A TOML file, cpu or llama-3.1-8b-a100. Default: by the hardware."),
+    ] = None,
+    force: Force = False,
+) -> None:
+    """Fine-tune a model with QLoRA."""
+    import pandas as pd
+
+    card = primogpt.finetune([*data, *(more_data or [])], model, out, recipe, force)
+    dates = f" from {card.trained_from} to {card.trained_through}" if card.trained_from else ""
+    print(f"Wrote {out}, trained on {card.examples:,} examples{dates}.")
+    if card.validation:
+        print("Validation loss on {examples:,} examples: {loss:.3f}".format(**card.validation))
+        if "agreement" in card.validation:
+            _print_table(pd.DataFrame.from_dict(card.validation["agreement"], orient="index"))
+
+
+@app.command()
+def score(
+    news: News,
+    prices: Prices,
+    model: Annotated[str, typer.Option(help="A hub name, or a model's or adapter's folder.")],
+    out: Annotated[Path, typer.Option(help="The .csv, .jsonl or .parquet file to write.")],
+    tickers: Tickers = None,
+    start: Start = None,
+    end: End = None,
+    fill: Fill = "next-open",
+    soft: Soft = False,
+    day_tokens: DayTokens = None,
+    hours: Hours = "outside",
+    outlets: Outlets = None,
+    keep_duplicates: KeepDuplicates = False,
+    companies: Companies = None,
+    server: Server = None,
+    served_name: Annotated[
+        str | None, typer.Option(help="What --server calls the model, if not --model.")
+    ] = None,
+    concurrency: Concurrency = 16,
+    exchange: Exchange = "XNYS",
+    timezone: Timezone = None,
+    cache: UseCache = True,
+    force: Force = False,
+) -> None:
+    """Score news into a feature file, one row for each ticker and session."""
+    from primogpt.scoring import check_features_path
+
+    check_features_path(out, force)
+    scorer = server and primogpt.ServerScorer(
+        server, model, served_name=served_name, day_tokens=day_tokens, concurrency=concurrency
+    )
+    features = primogpt.score(
+        news,
+        prices,
+        scorer or model,
+        soft=soft,
+        day_tokens=day_tokens,
+        cache=cache,
+        tickers=split_names(tickers),
+        start=start,
+        end=end,
+        fill=fill,
+        hours=hours,
+        outlets=split_names(outlets),
+        keep_duplicates=keep_duplicates,
+        companies=companies,
+        exchange=exchange,
+        timezone=timezone,
+    )
+    primogpt.write_features(features, out, force)
+    counts = features.attrs["provenance"]["summary"]
+    _print_articles(counts)
+    print("Prompts: {prompts_scored:,} scored, {prompts_cached:,} from the cache.".format(**counts))
+    print(f"Wrote {len(features):,} rows to {out}.")
+
+
+@app.command()
+def grade(
+    features: Annotated[Path | None, typer.Option(help="The feature file to grade.")] = None,
+    model: Annotated[
+        str | None, typer.Option(help="Or a model, to score the articles of --labels.")
+    ] = None,
+    labels: Annotated[
+        list[Path] | None, typer.Option(help="Instruction data to compare with.")
+    ] = None,
+    prices: Annotated[Path | None, typer.Option(help="Daily prices to compare with.")] = None,
+    tickers: Tickers = None,
+    start: Start = None,
+    end: End = None,
+    fill: Fill = "next-open",
+    soft: Soft = False,
+    day_tokens: DayTokens = None,
+    exchange: Exchange = "XNYS",
+    timezone: Timezone = None,
+    cache: UseCache = True,
+    as_json: Annotated[bool, typer.Option("--json", help="Print JSON, not tables.")] = False,
+) -> None:
+    """Measure features against labels or prices, or a model against labels."""
+    period: dict[str, Any] = {"tickers": split_names(tickers), "start": start, "end": end}
+    tables = {}
+    if model and labels and not (features or prices):
+        tables["labels"] = primogpt.grade_model(
+            model, labels, soft=soft, day_tokens=day_tokens, cache=cache, **period
+        )
+    elif features and (labels or prices) and not model:
+        period |= {"fill": fill, "exchange": exchange, "timezone": timezone}
+        if labels:
+            tables["labels"] = primogpt.grade_labels(features, labels, **period)
+        if prices:
+            tables["prices"] = primogpt.grade_prices(features, prices, **period)
+    else:
+        raise InputError("Give --features with --prices or --labels, or --model with --labels.")
+
+    if as_json:
+        rows = {
+            name: table.reset_index().to_json(orient="records") for name, table in tables.items()
+        }
+        print(json.dumps({name: json.loads(text) for name, text in rows.items()}, indent=2))
+    else:
+        for table in tables.values():
+            _print_table(table)
+
+
+@app.command()
+def export(
+    adapter: Annotated[Path, typer.Argument(help="A folder from `primo finetune`.")],
+    out: Annotated[Path, typer.Option(help="The folder to write.")],
+    force: Force = False,
+) -> None:
+    """Merge an adapter into its base model, for vLLM or llama.cpp."""
+    difference = primogpt.export(adapter, out, force)
+    print(f"Wrote {out}. Reloaded, it scores within {difference:.3f} of the adapter.")
+
+
+def _print_articles(counts: dict[str, int]) -> None:
+    filtered = sum(count for name, count in counts.items() if name.startswith("filtered_"))
+    lines = [
+        "Sessions: {sessions:,}, {sessions_with_news:,} of them with news.",
+        "Articles: {articles_used:,} used ({articles_shortened:,} shortened), "
+        "{articles_cut:,} cut by the token budget, {filtered:,} filtered "
+        "({filtered_hours:,} in trading hours, {filtered_outlet:,} from other outlets, "
+        "{filtered_duplicate:,} duplicates, {filtered_empty:,} empty).",
+    ]
+    if counts["sessions_without_move"]:
+        lines.append("{sessions_without_move:,} prompts lack the last move: a price is missing.")
+    print("\n".join(lines).format(filtered=filtered, **counts))
+
+
+def _print_table(table: "pd.DataFrame") -> None:
+    shares = dict.fromkeys(("accuracy", "majority"), "{:.1%}".format)
+    print(table.to_string(formatters=shares, float_format="{:.3f}".format, na_rep=""))

@@ -2,6 +2,7 @@
 
 from datetime import date
 from pathlib import Path
+from typing import Any
 
 from pydantic import BaseModel, ValidationError
 
@@ -19,6 +20,20 @@ class Provenance(BaseModel):
     trained_from: date | None = None
     trained_through: date | None = None
     knowledge_cutoff: date | None = None
+    base_model: str | None = None
+    # The tickers that the model was fine-tuned on, and how many of its examples had no date.
+    tickers: list[str] = []
+    undated_examples: int = 0
+    validation: dict[str, Any] | None = None
+    # A hash of the model's files, which is the same on every device.
+    weights: str | None = None
+    # Differs between any two scorers that can answer the same prompt differently.
+    fingerprint: str | None = None
+    soft: bool = False
+    day_tokens: int | None = None
+    # The clock and the filters that chose each session's articles, and the counts that resulted.
+    selection: dict[str, Any] = {}
+    summary: dict[str, int] = {}
 
 
 def provenance_path(features: Path) -> Path:

@@ -1,0 +1,56 @@
+"""Facts about companies, each known from a date."""
+
+import pandas as pd
+
+from qtcore.clock import first_decision
+from qtcore.errors import InputError
+from qtcore.reading import Source
+from qtcore.reading.merging import merge
+from qtcore.reading.names import NEWS, key
+from qtcore.reading.request import Request
+from qtcore.reading.sources import read_tables, source_name
+from qtcore.reading.table import Table, as_text
+from qtcore.reading.tickers import with_tickers
+from qtcore.reading.times import read_stamps
+
+_NAMES = {"as_of": ("as of", "as of date", "date"), "time": ("time",), "ticker": NEWS["ticker"]}
+
+
+def read_companies(source: Source, timezone: str | None, exchange: str) -> pd.DataFrame:
+    """`ticker`, `as_of` in UTC, and `facts`: every other column as one line of text.
+
+    Like any datum with only a date, a row counts as known when that day ends.
+    """
+    request = Request(_NAMES, timezone=timezone, exchange=exchange)
+    return merge(read_tables(source, request), _rows, request, source_name(source), unique=True)
+
+
+def facts_at(companies: pd.DataFrame, ticker: str, decisions: pd.DatetimeIndex) -> list[str]:
+    """The latest facts that each decision may see, or "" before the first."""
+    rows = companies[companies["ticker"] == ticker]
+    known = first_decision(decisions, rows["as_of"]).searchsorted(range(len(decisions)), "right")
+    facts = ["", *rows["facts"]]
+    return [facts[count] for count in known]
+
+
+def _rows(table: Table) -> pd.DataFrame:
+    if table.find("as_of") is None:
+        raise InputError(
+            f"{table.name} has no as_of column. Add the date from which each row was true: "
+            "today's facts would tell old prompts the future."
+        )
+    table, tickers = with_tickers(table)
+    taken = {name for names in table.request.keys.values() for name in names}
+    columns = {
+        str(name).strip().lower(): as_text(column).str.removesuffix(".0")
+        for name, column in table.cells.items()
+        if key(str(name)) not in taken
+    }
+    facts = [
+        "; ".join(f"{name} {cells.iloc[row]}" for name, cells in columns.items() if cells.iloc[row])
+        for row in range(len(table.cells))
+    ]
+    as_of = read_stamps(table, "as_of").known_at()
+    return pd.DataFrame(
+        {"as_of": as_of, "ticker": tickers.array, "facts": facts}, table.cells.index
+    )

@@ -1,0 +1,71 @@
+"""What the model is told about one ticker before one decision."""
+
+import math
+import re
+from dataclasses import dataclass
+
+from qtcore.errors import InputError
+
+MAX_HEADLINE_CHARACTERS = 400
+MAX_SUMMARY_CHARACTERS = 4_000
+
+# The paper's bins: the percentage rounded up, and "5+" beyond five.
+MOVES = {"U0": "flat"} | {
+    f"{letter}{size}": f"{direction} {span}%"
+    for letter, direction in (("U", "up"), ("D", "down"))
+    for size, span in [*((n, f"{n - 1}-{n}") for n in range(1, 6)), ("5+", "more than 5")]
+}
+
+# The opening bracket of "<|eot_id|>", "</s>" or "[INST]".
+_CONTROL_TOKEN = re.compile(r"<(?=[|\uff5c/\w][^\s<>]*>)|\[(?=/?[A-Z_]+\])")
+
+
+def clean(text: str, limit: int) -> str:
+    """One line of at most `limit` characters, which no model server reads as a control token."""
+    line = " ".join(text[: 2 * limit].encode(errors="replace").decode().split())
+    return _CONTROL_TOKEN.sub(r"\g<0> ", line)[:limit].rstrip()
+
+
+def move_bin(change: float) -> str | None:
+    """The paper's name for a return, such as "U2" for 0.013. None if the return is NaN."""
+    if math.isnan(change):
+        return None
+    # Rounded first, so that 101 / 100 - 1 is one percent and no more.
+    percent = round(abs(change) * 100, 8)
+    if percent == 0:
+        return "U0"
+    return ("U" if change > 0 else "D") + ("5+" if percent > 5 else str(math.ceil(percent)))
+
+
+@dataclass(frozen=True, slots=True)
+class Article:
+    headline: str
+    summary: str = ""
+
+    def __post_init__(self) -> None:
+        headline = clean(self.headline, MAX_HEADLINE_CHARACTERS)
+        summary = clean(self.summary, MAX_SUMMARY_CHARACTERS)
+        headline = headline or clean(summary, MAX_HEADLINE_CHARACTERS)
+        object.__setattr__(self, "headline", headline)
+        object.__setattr__(self, "summary", "" if summary == headline else summary)
+
+
+@dataclass(frozen=True, slots=True)
+class TickerDay:
+    """The content of one prompt. It holds no date, so equal days are scored once.
+
+    `move` is the last known move as `move_bin` names it. Earlier articles are preferred when
+    not all of them fit.
+    """
+
+    ticker: str
+    move: str | None
+    articles: tuple[Article, ...]
+    company: str = ""
+
+    def __post_init__(self) -> None:
+        if self.move is not None and self.move not in MOVES:
+            raise InputError(f"{self.move!r} is not a move. Use move_bin(0.013), which gives 'U2'.")
+        object.__setattr__(self, "ticker", clean(self.ticker, 40))
+        object.__setattr__(self, "articles", tuple(self.articles))
+        object.__setattr__(self, "company", clean(self.company, MAX_HEADLINE_CHARACTERS))

@@ -1,0 +1,206 @@
+"""How well scores agree with labels, and what they say about prices."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from primogpt.alpaca import Example, ExampleSource, read_examples
+from primogpt.backend import Backend
+from primogpt.moves import bars_at, read_bars
+from primogpt.scoring import as_scorer, score_days
+from primogpt.selection import check_period
+from qtcore.clock import Clock, Day, Fill
+from qtcore.errors import InputError
+from qtcore.reading import Source, read_features
+from qtcore.reading.sources import source_name
+from qtcore.scales import FEATURES
+
+
+def agreement(scores: pd.DataFrame, labels: pd.DataFrame) -> pd.DataFrame:
+    """For each feature and their `mean`: `accuracy`, `majority`, `correlation` and `days`.
+
+    Soft scores are rounded for the accuracy. `majority` is the accuracy of always giving these
+    labels' commonest value. A constant has no correlation, and adds zero to the mean.
+    """
+    names = [name for name in FEATURES if name in scores]
+    table = pd.DataFrame(
+        {
+            "accuracy": (scores[names].round() == labels[names]).mean(),
+            "majority": labels[names].agg(lambda column: column.value_counts(normalize=True).max()),
+            "correlation": {name: _correlation(scores[name], labels[name]) for name in names},
+        }
+    )
+    table.loc["mean"] = table.fillna(0).mean()
+    return table.assign(days=len(labels)).rename_axis("feature")
+
+
+def grade_model(
+    model: str | Path | Backend,
+    labels: ExampleSource,
+    *,
+    soft: bool = False,
+    day_tokens: int | None = None,
+    cache: str | Path | bool = True,
+    tickers: Sequence[str] | None = None,
+    start: Day | None = None,
+    end: Day | None = None,
+) -> pd.DataFrame:
+    """The `agreement` of a model with instruction data, scored on that data's own articles."""
+    examples = _labelled(labels, tickers, start, end)
+    scorer = as_scorer(model, soft, day_tokens)
+    days = [scorer.fit(example.day) for example in examples if example.day]
+    scores, _ = score_days(days, scorer, cache)
+    truth = pd.DataFrame([example.scores for example in examples], columns=FEATURES)
+    return agreement(scorer.table(days, scores), truth)
+
+
+def grade_labels(
+    features: Source,
+    labels: ExampleSource,
+    *,
+    tickers: Sequence[str] | None = None,
+    start: Day | None = None,
+    end: Day | None = None,
+    exchange: str = "XNYS",
+    timezone: str | None = None,
+    fill: Fill = "next-open",
+) -> pd.DataFrame:
+    """The `agreement` of a feature file with the labels of the same tickers and sessions."""
+    scores = _by_session(features, Clock(exchange, fill), tickers, start, end, timezone)
+    if not set(FEATURES) & set(scores):
+        raise InputError(f"{source_name(features)} has none of the seven scores to compare.")
+    rows = [
+        (item.ticker, pd.Timestamp(item.date), *(item.scores or ())) for item in _labelled(labels)
+    ]
+    truth = pd.DataFrame(rows, columns=["ticker", "session", *FEATURES]).set_index(
+        ["ticker", "session"]
+    )
+    truth = truth[truth.index.isin(scores.index)]
+    if truth.empty:
+        raise InputError(
+            f"{source_name(features)} and the labels have no ticker and session in common. "
+            "To score the labels' own articles, give --model instead."
+        )
+    return agreement(scores.reindex(truth.index).reset_index(), truth.reset_index())
+
+
+def grade_prices(
+    features: Source,
+    prices: Source,
+    *,
+    tickers: Sequence[str] | None = None,
+    start: Day | None = None,
+    end: Day | None = None,
+    exchange: str = "XNYS",
+    timezone: str | None = None,
+    fill: Fill = "next-open",
+) -> pd.DataFrame:
+    """What each ticker's features say about its price, over the sessions from start to end.
+
+    `accuracy` is the paper's: how often the sign of a score matched the move from the last known
+    close to the next. `past_correlation` is with the move that the prompt stated, and
+    `tradable_correlation` with the return from this decision's fill to the next.
+    """
+    clock = Clock(exchange, fill)
+    scores = _by_session(features, clock, tickers, start, end, timezone)
+    bars = read_bars(prices, list(scores.index.unique("ticker")), clock, timezone)
+    tables = {}
+    for ticker, rows in scores.groupby("ticker"):
+        rows = rows.droplevel("ticker")
+        moves = _moves(bars[ticker], rows.index, clock, end).dropna(subset="next")
+        if moves.empty:
+            raise InputError(
+                f"{source_name(prices)} has no prices of {ticker} on the days of its features. "
+                "Add them, or leave it out with --tickers."
+            )
+        tables[ticker] = _against_moves(rows.loc[moves.index], moves)
+    return pd.concat(tables, names=["ticker", "feature"])
+
+
+def _moves(
+    bars: pd.DataFrame, sessions: pd.DatetimeIndex, clock: Clock, end: Day | None
+) -> pd.DataFrame:
+    """The moves around each decision. None reaches past the period's last close."""
+    bars = bars.loc[: check_period(None, end)[1]]
+    earlier, past, coming = (bars_at(bars, sessions, clock, n - clock.bar_lag) for n in (-1, 0, 1))
+    tradable = coming["move"]
+    if clock.fill == "next-open":
+        sold = bars["open"].shift(-1).where(bars.index != bars.index.max(), bars["close"])
+        tradable = (sold / bars["open"] - 1).reindex(sessions)
+    moves = {"earlier": earlier["move"], "past": past["move"], "next": coming["move"]}
+    return pd.DataFrame(moves | {"tradable": tradable})
+
+
+def _against_moves(scores: pd.DataFrame, moves: pd.DataFrame) -> pd.DataFrame:
+    went_up = moves["next"] > 0
+    relevant = scores.get("news_relevance", 1) != 0
+    if {"sentiment", "trend_direction"} <= set(scores):
+        scores = scores.assign(
+            combined=(scores["sentiment"] + scores["trend_direction"]) * relevant
+        )
+
+    def accuracy(score: pd.Series) -> float:
+        # As in the authors' code, a zero repeats the direction of the row before.
+        return ((score > 0).where(score != 0, moves["earlier"] > 0) == went_up).mean()
+
+    rows = {
+        name: {
+            "accuracy": np.nan if name == "news_relevance" else accuracy(score),
+            "past_correlation": _correlation(score, moves["past"]),
+            "tradable_correlation": _correlation(score, moves["tradable"]),
+        }
+        for name, score in scores.items()
+    }
+    rows["always up"] = {"accuracy": went_up.mean()}
+    return pd.DataFrame.from_dict(rows, orient="index").assign(days=len(moves))
+
+
+def _by_session(
+    features: Source,
+    clock: Clock,
+    tickers: Sequence[str] | None,
+    start: Day | None,
+    end: Day | None,
+    timezone: str | None,
+) -> pd.DataFrame:
+    """The features that reach each decision, indexed by ticker and session."""
+    first, last = check_period(start, end)
+    table = read_features(features, tickers=tickers, timezone=timezone, exchange=clock.exchange)
+    table["session"] = clock.first_session(table.pop("available_at"))
+    table = table[table["session"].isin(clock.sessions(first, last))]
+    if table.empty:
+        raise InputError(
+            f"{source_name(features)} has no row in that period. Widen --start and --end."
+        )
+    return table.drop(columns="articles", errors="ignore").groupby(["ticker", "session"]).mean()
+
+
+def _labelled(
+    labels: ExampleSource,
+    tickers: Sequence[str] | None = None,
+    start: Day | None = None,
+    end: Day | None = None,
+) -> list[Example]:
+    examples = [example for example in read_examples(labels) if example.day]
+    first, last = check_period(start, end)
+    if tickers is not None:
+        wanted = {ticker.upper() for ticker in tickers}
+        examples = [example for example in examples if example.ticker in wanted]
+    if first:
+        examples = [example for example in examples if pd.Timestamp(example.date) >= first]
+    if last:
+        examples = [example for example in examples if pd.Timestamp(example.date) <= last]
+    if not examples:
+        raise InputError(
+            "The labels hold no day of news with its seven scores, for these tickers and dates. "
+            "Give data from `primo label`, or PrimoGPT's own."
+        )
+    return examples
+
+
+def _correlation(first: pd.Series, second: pd.Series) -> float:
+    both = first.notna() & second.notna()
+    constant = min(first[both].nunique(), second[both].nunique()) < 2
+    return np.nan if constant else first.corr(second)

@@ -1,0 +1,64 @@
+"""The settings of a fine-tuning run."""
+
+import tomllib
+from pathlib import Path
+from typing import Literal, Self
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+
+from qtcore.errors import InputError, invalid_settings
+from qtcore.files import shipped
+
+CPU_RECIPE = "cpu"
+GPU_RECIPE = "llama-3.1-8b-a100"
+
+
+class Recipe(BaseModel):
+    """The defaults are the paper's. `Recipe.load("cpu", epochs=3)` starts from a shipped one."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+    rank: int = Field(16, ge=1)
+    alpha: float = Field(16, gt=0)
+    dropout: float = Field(0, ge=0, lt=1)
+    modules: tuple[str, ...] = Field(
+        ("q_proj", "k_proj", "v_proj", "o_proj", "gate_proj", "up_proj", "down_proj"), min_length=1
+    )
+
+    optimizer: Literal["adamw_8bit", "adamw_torch_fused"] = "adamw_8bit"
+    learning_rate: float = Field(2e-4, gt=0)
+    schedule: Literal["linear", "cosine", "constant_with_warmup"] = "linear"
+    warmup_steps: int = Field(5, ge=0)
+    weight_decay: float = Field(0.01, ge=0)
+    batch_size: int = Field(2, ge=1)
+    accumulation_steps: int = Field(4, ge=1)
+    epochs: float = Field(1, gt=0)
+    seed: int = Field(0, ge=0, lt=2**32)
+
+    max_tokens: int = Field(8_192, ge=1)
+    day_tokens: int | None = Field(None, ge=1)
+
+    validation_share: float = Field(0.1, ge=0, lt=1)
+    validation_tickers: tuple[str, ...] = ()
+
+    engine: Literal["auto", "peft", "unsloth"] = "auto"
+    expand_weights: bool = False
+    gradient_checkpointing: bool = True
+    checkpoint_steps: int = Field(25, ge=1)
+
+    @classmethod
+    def load(cls, source: str | Path, **changes: object) -> Self:
+        """The recipe in a TOML file, or the shipped one of that name."""
+        path = Path(source)
+        if not path.is_file() and str(source) in (CPU_RECIPE, GPU_RECIPE):
+            path = shipped(f"recipes/{source}.toml")
+        if not path.is_file():
+            raise InputError(
+                f"There is no recipe {source}. Give a TOML file, {CPU_RECIPE} or {GPU_RECIPE}."
+            )
+        try:
+            return cls.model_validate(tomllib.loads(path.read_text("utf-8-sig")) | changes)
+        except ValidationError as error:
+            raise invalid_settings(path, error) from None
+        except ValueError as error:
+            raise InputError(f"{path} is not TOML in UTF-8: {error}") from None
