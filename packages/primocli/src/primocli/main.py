@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from primocli import audit, data, language, studies
+from primocli import audit, data, language, live, papers, studies
 from qtcore.errors import InputError
 
 app = typer.Typer(
@@ -13,7 +13,7 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-for commands in (studies, audit, language, data):
+for commands in (papers, studies, live, audit, language, data):
     app.add_typer(commands.app)
 
 

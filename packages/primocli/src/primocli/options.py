@@ -1,6 +1,7 @@
 """Options that mean the same in every command."""
 
-from typing import Annotated
+from pathlib import Path
+from typing import Annotated, Any
 
 import typer
 
@@ -10,6 +11,16 @@ Timezone = Annotated[
     str | None, typer.Option(help="The zone of times that have none, such as America/New_York.")
 ]
 Exchange = Annotated[str, typer.Option(help="The exchange whose calendar applies.")]
+RunFolder = Annotated[Path, typer.Argument(help="A folder that `primo run` wrote.", metavar="RUN")]
+Out = Annotated[Path, typer.Option(help="The folder to write.", metavar="DIR")]
+Workers = Annotated[
+    int | None, typer.Option(min=1, help="Agents to train at once. By default, one for each core.")
+]
+
+
+def given(**options: Any) -> dict[str, Any]:
+    """The options that were not left out."""
+    return {name: value for name, value in options.items() if value is not None}
 
 
 def split_names(text: str | None) -> list[str] | None:

@@ -1,8 +1,17 @@
+from .audit import audit_study as audit_study
+from .cluster import Cluster as Cluster
+from .cluster import join_cluster as join_cluster
+from .decisions import Decision as Decision
+from .decisions import Desk as Desk
+from .decisions import decide as decide
+from .demo import run_demo as run_demo
 from .inputs import Extensions as Extensions
+from .results import Results as Results
 from .runs import backtest_run as backtest_run
 from .runs import run_study as run_study
 from .study import Study as Study
 from .study import load_study as load_study
 from .study import parse_study as parse_study
+from .transfer import transfer_run as transfer_run
 from .tuning import tune_study as tune_study
 from .workers import run_locally as run_locally

@@ -102,6 +102,7 @@ class DQNSettings(OffPolicySettings):
     steps: PositiveInt = 200_000
     shared: Literal[False] = False  # there is only one ticker
     hidden: list[PositiveInt] = Field([32, 32], min_length=1)
+    weight_decay: NonNegativeFloat = 5
     dropout: float = Field(0.3, ge=0, lt=1)
     tau: Fraction = 1
     target_update_interval: PositiveInt = 6_400

@@ -21,4 +21,7 @@ from .simulation import simulate_market as simulate_market
 from .statistics import compare_sharpes as compare_sharpes
 from .statistics import deflated_sharpe as deflated_sharpe
 from .statistics import diebold_mariano as diebold_mariano
+from .vendors import fetch_news as fetch_news
+from .vendors import fetch_prices as fetch_prices
+from .vendors import fetch_primogpt as fetch_primogpt
 from .writing import write_table as write_table

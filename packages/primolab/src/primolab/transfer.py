@@ -1,0 +1,221 @@
+"""Take a saved run's agents to another market, and see whether that beats starting afresh."""
+
+import shlex
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import joblib
+import numpy as np
+import pandas as pd
+
+from primolab.baselines import baseline_entries
+from primolab.folds import make_folds
+from primolab.inputs import Extensions, Inputs, read_inputs
+from primolab.jobs import CURVE, FINRL, LOGS, AgentKey, Job, plan_jobs
+from primolab.manifest import AGENTS, FILE_NAME, Manifest
+from primolab.results import Results, write_results
+from primolab.trained import learning_curves, trained_entries
+from primolab.workers import Runner, run_locally
+from primolab.workspace import resumable
+from primorl.agent import WEIGHTS, Agent
+from primorl.training import train, validation_sharpe
+from qtcore.errors import InputError, unknown_name
+from qtcore.files import refuse_overwrite, sha256
+from qtcore.observations import Scaling
+from qtcore.panel import Panel
+from qtcore.writing import write_table
+
+SUMMARY = "transfer.csv"
+DIRECT, SCRATCH = "direct", "scratch"
+# RL4FIN fine-tunes for 200 episodes, where it trains for 1,000.
+FINE_TUNING_SHARE = 0.2
+FIXED_RULES = ("env", "window", "action")
+
+
+@dataclass(frozen=True)
+class Transfer:
+    """`summary` has each way's `steps`, final `sharpe` and `steps_to_reach` that of scratch."""
+
+    results: Results
+    summary: pd.DataFrame
+
+
+@dataclass(frozen=True, kw_only=True)
+class TransferJob(Job):
+    """`test` is back-tested at each checkpoint for the curve, and decides nothing."""
+
+    source: Agent | None
+    frozen: float | None  # None leaves the source's weights as they are
+    test: Panel
+
+    def run(self, folder: Path, on_progress: Callable[[float], object] | None = None) -> None:
+        period, validation = self.panel.period(self.fold.train), self.fold.validation
+        if self.source and self.frozen is None:
+            scaling = Scaling.fit(period)
+            agent = replace(self.source, rules=self.rules, scaling=scaling, tickers=period.tickers)
+            sharpe = validation_sharpe(agent, self.test)
+            curve = pd.DataFrame({"steps": [0], "reward": None, "monitored_sharpe": sharpe})
+        else:
+            agent, curve = train(
+                period,
+                self.rules,
+                self.settings,
+                self.key.seed,
+                validation=self.panel.period(validation) if validation else None,
+                monitor=self.test,
+                reward=self.reward,
+                start_from=self.source,
+                frozen=self.frozen or 0,
+                logs=folder / LOGS,
+                on_progress=on_progress,
+            )
+        agent.save(folder)
+        curve.to_csv(folder / CURVE, index=False)
+
+
+def transfer_run(
+    run: str | Path,
+    out: str | Path,
+    *,
+    data: dict[str, Any] | None = None,
+    market: dict[str, Any] | None = None,
+    source: str | None = None,
+    steps: int | None = None,
+    frozen: float = 0.5,
+    extensions: Extensions | None = None,
+    runner: Runner = run_locally,
+    force: bool = False,
+) -> Transfer:
+    """Move a run's agents to the market that `data` and `market` make of its study.
+
+    The agents are fine-tuned for `steps`, by default a fifth of their training, with the share
+    `frozen` of their layers held still; 0 steps moves them as they are. Beside them run the
+    untouched weights (`/direct`) and agents trained from nothing (`/scratch`). `source` names the
+    account to take if the run has one for each ticker. The output is a run folder.
+    """
+    run, out, extensions = Path(run), Path(out), extensions or Extensions()
+    refuse_overwrite(out, force)
+    if not 0 <= frozen <= 1 or (steps or 0) < 0:
+        raise InputError("The frozen share must lie from 0 to 1, and the steps cannot be negative.")
+    saved = Manifest.read(run)
+    folders = _source_folders(run, saved, source)
+    sources = {seed: Agent.load(folder) for seed, folder in folders.items()}
+    inputs = _target(saved, data or {}, market or {}, extensions)
+    _refuse_misfit(next(iter(sources.values())), saved, inputs)
+    baselines = baseline_entries(inputs, extensions.strategies)
+    jobs = [
+        way
+        for job in plan_jobs(inputs, extensions.reward)
+        for way in _ways(job, inputs, sources[job.key.seed], steps, frozen)
+    ]
+    [fold] = make_folds(inputs)
+    fold_end = max(saved.fold_ends[0], inputs.panel.schedule["decided_at"][fold.known - 1])
+    manifest = Manifest.describe(inputs.study, [job.key for job in jobs], [fold_end])
+    manifest.inputs |= {str(one / WEIGHTS): sha256(one / WEIGHTS) for one in folders.values()}
+
+    recipe = [manifest.model_dump_json(), steps, frozen, extensions.fingerprint()]
+    with resumable(out, joblib.hash(recipe), force, FILE_NAME) as draft:
+        agents = draft / AGENTS
+        wanted = {agents / job.key.folder_name: job for job in jobs}
+        runner({folder: job for folder, job in wanted.items() if not folder.exists()})
+        manifest.write(draft)
+        curves = learning_curves(agents, manifest.keys)
+        results = write_results(
+            draft,
+            inputs,
+            trained_entries(agents, manifest.keys, inputs, {0: fold}) + baselines,
+            curves=curves,
+            rerun=shlex.join(["primo", "backtest", str(out), "--out", f"{out}-again"]),
+            notes=[f"The agents were transferred from the run {run.resolve().name}."],
+        )
+        summary = summarise(results.metrics, curves)
+        write_table(summary, draft / SUMMARY)
+        return Transfer(results, summary)
+
+
+def summarise(metrics: pd.DataFrame, curves: pd.DataFrame) -> pd.DataFrame:
+    """For each way, the first step at which its seeds' mean test Sharpe ratio reaches scratch's."""
+    final = metrics.groupby(["account", "strategy"])["sharpe"].mean()
+    rows = []
+    for (account, strategy), points in curves.groupby(["account", "strategy"], sort=False):
+        goal = final[account, f"{strategy.partition('/')[0]}/{SCRATCH}"]
+        curve = points.groupby("steps")["monitored_sharpe"].mean()
+        reached = curve.index[(curve >= goal) | np.isclose(curve, goal)]
+        steps = {"steps": curve.index.max(), "steps_to_reach": reached.min()}
+        rows.append(
+            {"account": account, "strategy": strategy, "sharpe": final[account, strategy]} | steps
+        )
+    return pd.DataFrame(rows).astype({"steps_to_reach": "Int64"})
+
+
+def _source_folders(run: Path, saved: Manifest, account: str | None) -> dict[int, Path]:
+    study = saved.resolved_study()
+    if study.agent is None:
+        raise InputError(f"{run} holds no agent to transfer. Its study needs [agent].")
+    keys = [key for key in saved.keys if (key.strategy, key.fold) == (study.agent.algorithm, 0)]
+    accounts = {key.account.upper() for key in keys}
+    if account is None and len(accounts) > 1:
+        raise InputError(f"Name the source with --source: {', '.join(sorted(accounts))}.")
+    chosen = (account or min(accounts)).upper()
+    if chosen not in accounts:
+        raise unknown_name("source", chosen, accounts)
+    return {
+        key.seed: run.resolve() / AGENTS / key.folder_name
+        for key in keys
+        if key.account.upper() == chosen
+    }
+
+
+def _target(
+    saved: Manifest, data: dict[str, Any], market: dict[str, Any], extensions: Extensions
+) -> Inputs:
+    study = saved.resolved_study().model_copy(update={"walk_forward": None})
+    if fixed := set(market) & set(FIXED_RULES):
+        raise InputError(f"The agents' shape depends on {', '.join(fixed)}, so it cannot change.")
+    if "train" in data:
+        data = {"validation": None} | data
+    if study.market.single_ticker and len(data.get("tickers") or []) > 1:
+        market = {"per_ticker": True} | market
+    rules_only = [name for name in study.compare.baselines if not name.startswith(FINRL)]
+    compare: dict[str, Any] = {"ablations": [], "baselines": rules_only}
+    if "prices" in data:
+        compare["index"] = None
+    study = study.changed(data=data, market=market, compare=compare)
+    return read_inputs(study, extensions.indicators)
+
+
+def _refuse_misfit(source: Agent, saved: Manifest, inputs: Inputs) -> None:
+    test = inputs.test
+    source.refuse_other_width(test.select(next(iter(inputs.accounts.values()))))
+    trained_on = source.scaling.indicators + source.scaling.news
+    if differing := set(trained_on) ^ set(test.indicator_names + test.news_names):
+        raise InputError(
+            f"The two markets must show the same columns, but only one has "
+            f"{', '.join(sorted(differing))}. Give features and indicators of the same kind."
+        )
+    if trained_on != test.indicator_names + test.news_names:
+        raise InputError(f"Put the features' columns in this order: {source.scaling.news}.")
+    if test.schedule["decided_at"].iloc[test.first] <= saved.fold_ends[0]:
+        raise InputError(
+            f"The source agents have seen the market up to {saved.fold_ends[0]:%Y-%m-%d}. "
+            "The test period must start after that."
+        )
+
+
+def _ways(job: Job, inputs: Inputs, source: Agent, steps: int | None, frozen: float) -> list[Job]:
+    """Fine-tuned, direct and from scratch. The first is the run's agent."""
+    common = vars(job) | {"test": inputs.test.select(job.panel.tickers), "source": source}
+
+    def way(name: str | None, **changes: Any) -> Job:
+        strategy = f"{job.key.strategy}/{name}" if name else job.key.strategy
+        key = AgentKey(strategy, *job.key[1:])
+        return TransferJob(**common | {"key": key, "frozen": None} | changes)
+
+    scratch = way(SCRATCH, source=None)
+    if steps == 0:
+        return [way(None), scratch]
+    steps = steps or max(round(job.settings.steps * FINE_TUNING_SHARE), 1)
+    shorter = job.settings.model_copy(update={"steps": steps})
+    return [way(None, settings=shorter, frozen=frozen), way(DIRECT), scratch]
