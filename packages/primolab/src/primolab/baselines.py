@@ -25,7 +25,8 @@ if TYPE_CHECKING:
 
 BUY_AND_HOLD = "buy-and-hold"
 MOVING_AVERAGE = re.compile(r"ma-([2-9]|[1-9]\d{1,5})")
-TRAINED_ELSEWHERE = "finrl-"
+# These are trained like agents, so a run adds their entries itself.
+FINRL_BASELINES = ("finrl-ppo", "finrl-a2c", "finrl-sac")
 RANDOM_SEEDS = (42, 43, 44, 45, 46)
 # The starting cash buys at least this many units of an index, so rounding leaves next to none.
 INDEX_UNITS = 100_000
@@ -78,7 +79,7 @@ def named_baseline(name: str) -> Baseline:
     if average := MOVING_AVERAGE.fullmatch(name):
         return Baseline(lambda _: rules.moving_average(int(average[1])))
     if name not in BASELINES:
-        raise unknown_name("baseline", name, [*BASELINES, "ma-N (N from 2)", "finrl-ALGORITHM"])
+        raise unknown_name("baseline", name, [*BASELINES, *FINRL_BASELINES, "ma-N (N from 2)"])
     return BASELINES[name]
 
 
@@ -89,7 +90,7 @@ def baseline_entries(
     compare, test = inputs.study.compare, inputs.test
     strategies = strategies or {}
     _refuse_clashes(inputs, list(strategies))
-    named = [name for name in compare.baselines if not name.startswith(TRAINED_ELSEWHERE)]
+    named = [name for name in compare.baselines if name not in FINRL_BASELINES]
     baselines = {name: named_baseline(name) for name in named}
     baselines |= {name: Baseline(partial(_copy_of, own)) for name, own in strategies.items()}
     panels = {account: test.select(tickers) for account, tickers in inputs.accounts.items()}
@@ -133,7 +134,13 @@ def _index_panel(inputs: "Inputs", ticker: str) -> Panel:
     """The test period of a fund that tracks the index, in units that are a power of ten smaller."""
     data, market = inputs.study.data, inputs.study.market
     try:
-        prices = read_prices(data.prices, tickers=[ticker], timezone=data.timezone)
+        prices = read_prices(
+            data.prices,
+            tickers=[ticker],
+            columns=data.price_columns,
+            exchange=market.exchange,
+            **data.model_dump(include={"timezone", "date_order", "decimal"}),
+        )
         whole = market.build_panel(prices, adjust=data.adjust)
         dates, wanted = whole.schedule["date"], inputs.test.dates
         rows = np.flatnonzero(dates.between(wanted[0], wanted[-1]))

@@ -3,12 +3,10 @@
 from collections.abc import Iterator
 from typing import Any
 
-import numpy as np
 import pandas as pd
-from statsmodels.stats.multitest import multipletests
 
 from primolab.outcomes import MEAN, Outcomes
-from qtcore.statistics import Sharpes, diebold_mariano, resample_sharpes, sharpe_difference
+from qtcore.statistics import Sharpes, diebold_mariano, holm, resample_sharpes, sharpe_difference
 
 DM_LOSS = "negative return"
 COLUMNS = [
@@ -37,8 +35,8 @@ def compare(outcomes: Outcomes) -> pd.DataFrame:
     table = pd.DataFrame(rows)
     family = table.groupby("family")
     return table.assign(
-        p_value=family["raw_p_value"].transform(_holm),
-        dm_p_value=family["dm_p_value"].transform(_holm),
+        p_value=family["raw_p_value"].transform(holm),
+        dm_p_value=family["dm_p_value"].transform(holm),
         family_size=family["account"].transform("size"),
     )[COLUMNS]
 
@@ -96,7 +94,3 @@ def _test(
         "dm_p_value": mean_loss.p_value,
         "dm_loss": DM_LOSS,
     }
-
-
-def _holm(p_values: pd.Series) -> np.ndarray:
-    return multipletests(p_values, method="holm")[1]

@@ -60,7 +60,7 @@ class Outcomes:
             trades.append(record.trades().astype({"ticker": pd.CategoricalDtype(list(tickers))}))
         self.trades = self._stack(trades)
 
-    @property
+    @cached_property
     def accounts(self) -> list[str]:
         return list(dict.fromkeys(outcome.account for outcome in self.all))
 
@@ -93,6 +93,11 @@ class Outcomes:
         seeds = table.groupby(["strategy", "seed"], dropna=False, sort=False)
         means = seeds[list(measures)].mean().reset_index().assign(account=MEAN)
         return pd.concat([table, means], ignore_index=True)
+
+    def main_metrics(self, strategy: str) -> pd.DataFrame:
+        """A strategy's row of the metrics for each seed, in the main account."""
+        table = self.metrics
+        return table[(table["strategy"] == strategy) & (table["account"] == self.main_account)]
 
     @cached_property
     def equity(self) -> pd.DataFrame:

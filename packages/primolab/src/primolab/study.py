@@ -18,7 +18,7 @@ from pydantic import (
     model_validator,
 )
 
-from primolab.baselines import TRAINED_ELSEWHERE, named_baseline
+from primolab.baselines import FINRL_BASELINES, named_baseline
 from primorl.catalogue import agent_settings, market_rules
 from primorl.settings import AgentSettings
 from qtcore.errors import InputError, invalid_settings
@@ -97,7 +97,7 @@ class Compare(Settings):
     @classmethod
     def _known_baselines(cls, names: list[str]) -> list[str]:
         for name in names:
-            if not name.startswith(TRAINED_ELSEWHERE):
+            if name not in FINRL_BASELINES:
                 named_baseline(name)
         return names
 

@@ -24,6 +24,7 @@ MEASURES = {
     "exposure": ("Exposure", ".0%"),
     "costs": ("Costs", ",.0f"),
     "hit_rate": ("Hit rate", ".0%"),
+    "outperformance_rate": ("Right side", ".0%"),
     "trades": ("Trades", ",.0f"),
     "deflated_sharpe": ("Deflated Sharpe", ".0%"),
 }

@@ -16,9 +16,13 @@ Call = Literal["better", "worse", "undecided", "same"]
 
 ENOUGH_SEEDS = 3
 A_LIFETIME = 100  # years
+# What each ablation takes away, and what is left.
 ABLATIONS = {
-    "no-news": "the same agent without news",
-    "shuffled-news": "the same agent with its news shuffled",
+    "no-news": ("the news", "the same agent without news"),
+    "shuffled-news": ("the news", "the same agent with its news shuffled"),
+    "ohlcv-only": ("the indicators", "the same agent on prices and volume alone"),
+    "direct": ("fine-tuning", "the source's agent as it is"),
+    "scratch": ("transfer", "an agent trained from scratch"),
 }
 
 
@@ -47,6 +51,11 @@ def p_text(p_value: float) -> str:
     return "< 0.001" if p_value < 0.001 else f"{p_value:.3f}"
 
 
+def _p_equals(p_value: float) -> str:
+    text = p_text(p_value)
+    return f"p {text}" if text.startswith("<") else f"p = {text}"
+
+
 def judge(outcomes: Outcomes, comparisons: pd.DataFrame, findings: Sequence[Finding]) -> Verdict:
     rows = list(comparisons[comparisons["account"] == outcomes.main_account].itertuples())
     strategy, benchmark = _subject(outcomes, rows), outcomes.benchmark
@@ -61,22 +70,25 @@ def judge(outcomes: Outcomes, comparisons: pd.DataFrame, findings: Sequence[Find
         call, headline = None, f"There is no baseline to compare {strategy} with."
     if outcomes.named("agent"):
         others = [own[name] for name in outcomes.named("baseline") if name != benchmark]
-        details += _tally("Against the other baselines", others, "against", strategy)
-        details += _news([own[name] for name in outcomes.named("ablation")])
+        details += _tally(f"How did {strategy} do against the other baselines?", others, "against")
+        details += _ablations([own[name] for name in outcomes.named("ablation")])
         details += _tuning(outcomes, strategy)
     else:
         others = [row for row in rows if row.strategy != strategy]
-        details += _tally(f"Against {benchmark}", others, "strategy")
+        details += _tally(f"How did the others do against {benchmark}?", others, "strategy")
     if findings:
         headline = f"Do not trust this result until the audit passes. At face value: {headline}"
     return Verdict(strategy, call, headline, details, list(_warnings(outcomes, strategy)))
 
 
 def _subject(outcomes: Outcomes, rows: list[Any]) -> str:
-    """The agent, or else the strategy that did best against the benchmark."""
+    """The agent, or else whichever did best against the benchmark, a script's own coming first."""
     if outcomes.named("agent") or not rows:
         return outcomes.all[0].strategy
-    return max(rows, key=lambda row: (call_of(row) == "better", row.sharpe_difference)).strategy
+    compare = outcomes.study.compare
+    own = [row for row in rows if row.strategy not in [*compare.baselines, compare.index]]
+    best = max(own or rows, key=lambda row: (call_of(row) == "better", row.sharpe_difference))
+    return best.strategy
 
 
 def _headline(row: Any) -> str:
@@ -90,10 +102,9 @@ def _headline(row: Any) -> str:
 
 
 def _figures(outcomes: Outcomes, strategy: str, benchmark: str | None) -> str:
-    metrics = outcomes.metrics[outcomes.metrics["account"] == outcomes.main_account]
     parts = []
     for name in dict.fromkeys(filter(None, [strategy, benchmark])):
-        seeds = metrics[metrics["strategy"] == name]
+        seeds = outcomes.main_metrics(name)
         parts.append(
             f"{name} returned {seeds['cumulative_return'].mean():.1%} with a Sharpe ratio of "
             f"{seeds['sharpe'].mean():.2f}"
@@ -110,7 +121,7 @@ def _evidence(row: Any) -> str:
     corrected = f", corrected for {row.family_size} comparisons" if row.family_size > 1 else ""
     return (
         f"The difference in Sharpe ratio is {row.sharpe_difference:+.2f} (95% interval "
-        f"{row.low:+.2f} to {row.high:+.2f}; p-value {p_text(row.p_value)}{corrected})."
+        f"{row.low:+.2f} to {row.high:+.2f}; {_p_equals(row.p_value)}{corrected})."
     )
 
 
@@ -132,50 +143,51 @@ def _data_needed(outcomes: Outcomes, row: Any) -> Iterator[str]:
     )
 
 
-def _tally(opening: str, rows: list[Any], column: str, subject: str | None = None) -> list[str]:
+def _tally(opening: str, rows: list[Any], column: str) -> list[str]:
+    """The names in `column`, sorted by how their comparisons came out."""
     wording: dict[Call, str] = {
-        "better": "better than" if subject else "better:",
-        "worse": "worse than" if subject else "worse:",
-        "same": "the same as" if subject else "the same:",
-        "undecided": "not clearly different from" if subject else "not clearly different:",
+        "better": "Better",
+        "worse": "Worse",
+        "same": "The same",
+        "undecided": "Cannot tell",
     }
     parts = [
-        f"{words} {', '.join(names)}"
+        f"{words}: {', '.join(names)}."
         for call, words in wording.items()
         if (names := [getattr(row, column) for row in rows if call_of(row) == call])
     ]
-    return [f"{opening}, {subject or 'the others'} did {'; '.join(parts)}."] if parts else []
+    return [" ".join([opening, *parts])] if parts else []
 
 
-def _news(ablations: list[Any]) -> list[str]:
-    if not ablations:
-        return []
-    calls = {call_of(row) for row in ablations}
-    if calls == {"better"}:
-        answer = "The news helped."
-    elif calls == {"worse"}:
-        answer = "The news hurt."
-    elif calls == {"same"}:
-        answer = "The news made no difference."
-    elif calls & {"better", "worse"}:
-        answer = "The evidence on whether the news helped is mixed."
-    else:
-        answer = "There is too little data to tell whether the news helped."
-    against = " and ".join(
-        f"{row.sharpe_difference:+.2f} against "
-        f"{ABLATIONS.get(row.against.rpartition('/')[2], row.against)} "
-        f"(p-value {p_text(row.p_value)})"
-        for row in ablations
-    )
-    return [f"{answer} The Sharpe ratio is {against}."]
+def _ablations(rows: list[Any]) -> Iterator[str]:
+    """One answer for each thing that was taken away. All its ablations must agree on it."""
+    questions: dict[str, dict[str, Any]] = {}
+    for row in rows:
+        unknown = (f"what {row.against} lacks", row.against)
+        removed, left = ABLATIONS.get(row.against.rpartition("/")[2], unknown)
+        questions.setdefault(removed, {})[left] = row
+    for removed, opponents in questions.items():
+        calls = {call_of(row) for row in opponents.values()}
+        if calls == {"better"}:
+            answer = "Yes."
+        elif calls == {"worse"}:
+            answer = "No, the agent did worse."
+        elif calls == {"same"}:
+            answer = "No, the agent did the same."
+        else:
+            answer = "Not clearly." if calls & {"better", "worse"} else "Too little data to tell."
+        against = " and ".join(
+            f"{row.sharpe_difference:+.2f} against {left} ({_p_equals(row.p_value)})"
+            for left, row in opponents.items()
+        )
+        yield f"Did {removed} help? {answer} The difference in Sharpe ratio is {against}."
 
 
 def _tuning(outcomes: Outcomes, strategy: str) -> list[str]:
     trials = outcomes.study.compare.tuning_sharpes
     if len(trials) < 2:
         return []
-    metrics = outcomes.metrics.set_index(["strategy", "account"])["deflated_sharpe"]
-    deflated = metrics[metrics.index == (strategy, outcomes.main_account)].median()
+    deflated = outcomes.main_metrics(strategy)["deflated_sharpe"].median()
     return [
         f"The settings were picked from {len(trials):,} trials, of which the luckiest would reach "
         f"a Sharpe ratio of {luckiest_sharpe(trials):.2f} without skill. The confidence that "
@@ -190,10 +202,7 @@ def _warnings(outcomes: Outcomes, strategy: str) -> Iterator[str]:
     runs = [outcome for seeds in accounts.values() for outcome in seeds]
     unit = "seeds" if len(accounts) == 1 else "runs (seeds times tickers)"
     for habit, count in Counter(run.habit for run in runs if run.habit).items():
-        yield (
-            f"In {count} of {len(runs)} {unit}, {strategy} {habit}: it takes no notice of "
-            "prices or news."
-        )
+        yield f"In {count} of {len(runs)} {unit}, {strategy} {habit}, which needs no training."
     if (seeds := len(runs) // len(accounts)) < ENOUGH_SEEDS:
         yield (
             f"With {seeds} seed(s), the luck of training is "

@@ -1,6 +1,6 @@
 """Measures of an account. Returns are simple, one for each bar, along the last axis.
 
-A flat account scores 0 on every measure. A ratio of a gain to no risk at all is infinite.
+A flat account's ratios are 0. A ratio of a gain to no risk at all is infinite.
 """
 
 from typing import TYPE_CHECKING
@@ -36,6 +36,7 @@ def measure(record: "Record", periods_per_year: float, risk_free: float = 0.0) -
         "exposure": np.abs(record.weights).sum(axis=1).mean(),
         "costs": record.fees.sum(),
         "hit_rate": hit_rate(returns),
+        "outperformance_rate": outperformance_rate(record),
         "trades": np.count_nonzero(record.traded),
     }
     return {name: float(value) for name, value in measures.items()}
@@ -101,6 +102,17 @@ def conditional_value_at_risk(returns: Floats, tail: float = TAIL) -> Floats:
 def hit_rate(returns: Floats) -> Floats:
     """Of the bars in which the account's value moved, the share in which it rose."""
     return np.sum(returns > 0, axis=-1) / np.maximum(np.sum(returns != 0, axis=-1), 1)
+
+
+def outperformance_rate(record: "Record") -> float:
+    """Of the price moves from one fill to the next, the share that the account was right about.
+
+    Long is right before a rise, and short or out is right before a fall.
+    """
+    moves = np.diff(record.prices, axis=0, append=record.close[-1:])
+    moved = (moves != 0) & (record.prices > 0)
+    right = moved & ((moves > 0) == (record.shares > 0))
+    return right.sum() / max(moved.sum(), 1)
 
 
 def turnover(record: "Record") -> Floats:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 from arch.bootstrap import CircularBlockBootstrap
+from numpy.typing import ArrayLike
 from scipy.special import ndtr, ndtri, stdtr, stdtrit
 
 from qtcore.arrays import Floats
@@ -47,7 +48,7 @@ class Difference(NamedTuple):
     seeds_error: float
 
 
-class TestResult(NamedTuple):
+class Significance(NamedTuple):
     statistic: float
     p_value: float
 
@@ -110,6 +111,15 @@ def sharpe_difference(ours: Sharpes, theirs: Sharpes) -> Difference:
     )
 
 
+def holm(p_values: ArrayLike) -> Floats:
+    """P-values at which the chance of any false alarm among them is no more than the level."""
+    # statsmodels' version collects garbage on each call, which takes long once torch is loaded.
+    raw = np.asarray(p_values, np.float64)
+    order = raw.argsort()
+    stepped = np.maximum.accumulate(raw[order] * np.arange(len(raw), 0, -1))
+    return np.minimum(stepped, 1)[order.argsort()]
+
+
 def evidence_needed(estimate: float, error: float, comparisons: int = 1) -> float:
     """How many times the data it takes to show a true difference of `estimate`, 4 times in 5."""
     if abs(estimate) < SAME_SHARPE:
@@ -117,7 +127,7 @@ def evidence_needed(estimate: float, error: float, comparisons: int = 1) -> floa
     return float((ndtri(1 - LEVEL / 2 / comparisons) + ndtri(POWER)) * error / estimate) ** 2
 
 
-def diebold_mariano(loss: Floats, other_loss: Floats, horizon: int = 1) -> TestResult:
+def diebold_mariano(loss: Floats, other_loss: Floats, horizon: int = 1) -> Significance:
     """Test for equal mean loss, with the correction of Harvey, Leybourne and Newbold (1997).
 
     The statistic is negative when `loss` is the smaller. The p-value is two-sided.
@@ -127,10 +137,10 @@ def diebold_mariano(loss: Floats, other_loss: Floats, horizon: int = 1) -> TestR
     covariances = [centred[lag:] @ centred[: bars - lag] / bars for lag in range(horizon)]
     variance = (covariances[0] + 2 * sum(covariances[1:])) / bars
     if variance <= FLAT**2:
-        return TestResult(0.0, 1.0)
+        return Significance(0.0, 1.0)
     correction = (bars + 1 - 2 * horizon + horizon * (horizon - 1) / bars) / bars
     statistic = float(gap.mean() * math.sqrt(correction / variance))
-    return TestResult(statistic, float(2 * stdtr(bars - 1, -abs(statistic))))
+    return Significance(statistic, float(2 * stdtr(bars - 1, -abs(statistic))))
 
 
 def deflated_sharpe(

@@ -5,14 +5,14 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
-from primolab.audit.findings import Finding, Remark, listing, studied_days
+from primolab.audit.findings import Finding, Remark, listing, studied
 from primolab.inputs import Inputs
 from qtcore.bars import Bars, Candles, arrange_bars
 
 # An auction can print a little outside the range of continuous trading.
 OUTSIDE_RANGE = 1.02
 # Indicators reach this far back from the first day that is traded.
-WARM_UP = pd.Timedelta(days=100)
+WARM_UP_DAYS = 100
 TWO_FOR_ONE = 1.85
 THREE_FOR_TWO = (1.44, 1.56)
 # A real crash or takeover brings several times the usual volume, and a wide range.
@@ -24,13 +24,13 @@ LONG_ABSENCE = 5
 
 def impossible_bars(inputs: Inputs) -> Iterator[Finding]:
     """Opens and closes outside their bar. The reader has refused the worse faults already."""
-    prices, (start, end) = inputs.prices, studied_days(inputs)
+    prices = inputs.prices
     top, bottom = prices["high"] * OUTSIDE_RANGE, prices["low"] / OUTSIDE_RANGE
     odd = prices[~(prices["open"].between(bottom, top) & prices["close"].between(bottom, top))]
     if "timestamp" in odd:
         local = odd["timestamp"].dt.tz_convert(inputs.panel.clock.zone)
         odd = odd.assign(date=local.dt.tz_localize(None).dt.normalize())
-    odd = odd[odd["date"].between(start - WARM_UP, end)]
+    odd = odd[studied(inputs, odd["date"], WARM_UP_DAYS)]
     if len(odd):
         cases = (odd["ticker"] + " on " + odd["date"].dt.strftime("%Y-%m-%d")).tolist()
         yield Finding(
@@ -42,12 +42,12 @@ def impossible_bars(inputs: Inputs) -> Iterator[Finding]:
 
 def unadjusted_splits(inputs: Inputs) -> Iterator[Finding]:
     """Overnight jumps of a split's size, on days with otherwise ordinary trading."""
-    bars, (start, end) = _daily_bars(inputs), studied_days(inputs)
+    bars = _daily_bars(inputs)
     days, candles = bars.schedule["session"], bars.candles
     gaps = candles.open / pd.DataFrame(candles.close).ffill().shift().to_numpy()
     sizes = np.maximum(gaps, 1 / gaps)
     suspect = (sizes > TWO_FOR_ONE) | ((sizes > THREE_FOR_TWO[0]) & (sizes < THREE_FOR_TWO[1]))
-    suspect &= days.between(start - WARM_UP, end).to_numpy()[:, None]
+    suspect &= studied(inputs, days, WARM_UP_DAYS)[:, None]
     cases = [
         f"{inputs.panel.tickers[column]} opens {gaps[row, column] - 1:+.0%} from its last close "
         f"on {days.iloc[row]:%Y-%m-%d}"

@@ -4,9 +4,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
+import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from primolab.inputs import Inputs
+from qtcore.arrays import Flags
 
 CASES_SHOWN = 5
 
@@ -39,8 +42,15 @@ def listing(cases: Sequence[str]) -> str:
     return "; ".join(cases[:CASES_SHOWN]) + (f"; and {more:,} more" if more > 0 else "")
 
 
-def studied_days(inputs: Inputs) -> tuple[pd.Timestamp, pd.Timestamp]:
-    """The first and last day that anything trains or trades on."""
-    study = inputs.study
-    first = study.data.train or study.data.validation or study.data.test
-    return pd.Timestamp(first.start), pd.Timestamp(study.data.test.end)
+def studied(inputs: Inputs, days: ArrayLike, days_before: int = 0) -> Flags:
+    """Whether each day lies in a period that the study trains or trades on, or just before it."""
+    study, index = inputs.study, pd.DatetimeIndex(days)
+    periods = study.data.periods.values() if study.trains else [study.data.test]
+    lead = pd.Timedelta(days=days_before)
+    return np.any(
+        [
+            (index >= pd.Timestamp(start) - lead) & (index <= pd.Timestamp(end))
+            for start, end in periods
+        ],
+        axis=0,
+    )

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
-from primolab.audit.findings import Finding, Remark, listing, studied_days
+from primolab.audit.findings import Finding, Remark, listing, studied
 from primolab.inputs import Inputs
 from qtcore.arrays import Flags, Integers
 from qtcore.clock import first_decision
@@ -21,21 +21,30 @@ def coverage_gaps(inputs: Inputs) -> Iterator[Finding | Remark]:
     if inputs.features is None:
         return
     sessions, traded, has_news = _coverage(inputs, inputs.features)
-    studied = sessions.to_series().between(*studied_days(inputs)).to_numpy()
+    in_study = studied(inputs, sessions)
+    # Beyond a ticker's first and last row there is no gap: a period that reaches there is refused.
+    spans = inputs.features.groupby("ticker")["available_at"].agg(["min", "max"])
+    decisions = inputs.panel.clock.decision_times(sessions)
     long, short = [], []
     for column, ticker in enumerate(inputs.panel.tickers):
-        rows = np.flatnonzero(traded[:, column] & studied)
+        if ticker not in spans.index:
+            continue
+        begin, end = first_decision(decisions, spans.loc[ticker])
+        rows = np.flatnonzero(traded[:, column] & in_study)
+        rows = rows[(rows >= begin) & (rows <= end)]
         news = has_news[rows, column]
         silence = _longest_silence(news)
-        if len(silence) < WORTH_A_REMARK:
+        if len(silence) == 0:
             continue
+        first, last = sessions[rows[silence[[0, -1]]]]
+        length = len(inputs.panel.clock.sessions(first, last))
         # With no news at all in the study, there is no usual rate that could excuse it.
         rate = news.sum() / (len(news) - len(silence)) if news.any() else 1.0
-        if len(news) * (1 - rate) ** len(silence) < BY_CHANCE:
-            first, last = sessions[rows[silence[[0, -1]]]]
-            (long if len(silence) >= WORTH_A_FINDING else short).append(
-                f"{ticker} has no news in the {len(silence):,} sessions from {first:%Y-%m-%d} to "
-                f"{last:%Y-%m-%d}" + (f", but in {rate:.0%} of the others" if news.any() else "")
+        if length >= WORTH_A_REMARK and len(news) * (1 - rate) ** len(silence) < BY_CHANCE:
+            usually = f", against a usual coverage of {rate:.0%}" if news.any() else ""
+            (long if length >= WORTH_A_FINDING else short).append(
+                f"{ticker} has no news in the {length:,} sessions from {first:%Y-%m-%d} to "
+                f"{last:%Y-%m-%d}{usually}"
             )
     if long:
         yield Finding(

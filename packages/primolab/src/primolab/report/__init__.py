@@ -10,7 +10,7 @@ from plotly.offline import get_plotlyjs
 from primolab.inputs import Inputs
 from primolab.outcomes import MAX_POINTS, MEAN, Outcomes
 from primolab.report.behaviour import MAX_FEATURES, Behaviour
-from primolab.report.performance import Performance
+from primolab.report.performance import ACTION_SHARE, Performance
 from primolab.report.plots import Figure
 from primolab.summary import (
     MAIN_MEASURES,
@@ -25,7 +25,11 @@ if TYPE_CHECKING:
 
 MAX_ACCOUNTS = 50
 MAX_LISTED = 30
-CURVES = {"reward": "Training reward", "validation_sharpe": "Validation Sharpe ratio"}
+CURVES = {
+    "reward": "Training reward",
+    "validation_sharpe": "Validation Sharpe ratio",
+    "monitored_sharpe": "Test Sharpe ratio, watched only",
+}
 
 
 def render_report(
@@ -66,6 +70,7 @@ def render_report(
         accounts=accounts,
         behaviour=behaviour,
         figures=_figures(Performance(outcomes, subject), behaviour, curves),
+        curves=[*CURVES, "actions"],
         settings=_settings(inputs),
         limits={"accounts": MAX_ACCOUNTS, "features": MAX_FEATURES, "points": MAX_POINTS},
         plotly=get_plotlyjs(),
@@ -90,9 +95,12 @@ def _figures(
             performance.outcomes.named("agent", "ablation")
         )
         figures["ablation-seeds"] = performance.ablations()
-    for column, title in CURVES.items():
-        if curves is not None and column in curves and curves[column].notna().any():
-            figures[column] = performance.learning(curves, column, title)
+    if curves is not None and len(curves):
+        drawn = curves.dropna(axis="columns", how="all").columns
+        for column in filter(drawn.__contains__, CURVES):
+            figures[column] = performance.learning(curves, column, CURVES[column])
+        if drawn.str.startswith(ACTION_SHARE).any():
+            figures["actions"] = performance.action_mix(curves)
     return figures
 
 

@@ -21,7 +21,6 @@ from primolab.report.plots import (
     line,
     numbers,
 )
-from primolab.summary import main_account
 from qtcore.arrays import Floats
 from qtcore.panel import Panel
 
@@ -37,8 +36,7 @@ class Behaviour:
 
     def __init__(self, outcomes: Outcomes, test: Panel, strategy: str) -> None:
         self.test, self.timeline = test, Timeline(outcomes.dates)
-        metrics = main_account(outcomes.metrics)
-        sharpes = metrics.loc[metrics["strategy"] == strategy, "sharpe"].to_numpy()
+        sharpes = outcomes.main_metrics(strategy)["sharpe"].to_numpy()
         middle = int(np.argsort(sharpes)[(len(sharpes) - 1) // 2])
         runs = [seeds[middle] for seeds in outcomes.by_strategy[strategy].values()]
         self.strategy, self.seed = strategy, runs[0].seed

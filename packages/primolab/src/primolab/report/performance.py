@@ -19,11 +19,11 @@ from primolab.report.plots import (
     line,
     numbers,
 )
-from primolab.summary import main_account
 from qtcore.arrays import Floats
 from qtcore.ledger import BASIS_POINT
 from qtcore.metrics import drawdowns, sharpe_ratio
 
+ACTION_SHARE = "share_"
 COSTS_BPS = (0, 1, 2, 5, 10, 15, 20, 30, 40, 50)
 
 
@@ -59,10 +59,9 @@ class Performance:
     def ablations(self) -> Figure:
         """Every seed's Sharpe ratio, with and without the news."""
         names = self.outcomes.named("agent", "ablation")
-        metrics = main_account(self.outcomes.metrics)
         traces = []
         for name in names:
-            seeds = metrics[metrics["strategy"] == name]
+            seeds = self.outcomes.main_metrics(name)
             traces.append(
                 {
                     "type": "scatter",
@@ -111,6 +110,18 @@ class Performance:
             xaxis={"title": {"text": "Training steps"}},
             yaxis={"title": {"text": title}, "hoverformat": ".3f"},
         )
+
+    def action_mix(self, curves: pd.DataFrame) -> Figure:
+        """The share of each discrete action while the agent trained, averaged over its seeds."""
+        own = curves[curves["strategy"] == self.subject]
+        shares = own.filter(regex=f"^{ACTION_SHARE}").groupby(own["steps"]).mean()
+        traces = [
+            line(shares.index.tolist(), share.to_numpy(), name.removeprefix(ACTION_SHARE), colour)
+            | {"stackgroup": "actions"}
+            for (name, share), colour in zip(shares.items(), cycle([LEAD, *PALETTE]))
+        ]
+        steps = {"title": {"text": "Training steps"}}
+        return figure(traces, 280, xaxis=steps, yaxis=_percent("Share of actions"))
 
     def _seeds(self, x: list, seeds: Floats, name: str) -> list[Trace]:
         """The median of `seeds` (S, points), in a band if it is the agent or an ablation."""

@@ -1,0 +1,49 @@
+"""Studies without training: inputs from tables, and agents played by plain strategies."""
+
+import numpy as np
+
+from primolab.entries import Entry
+from primolab.inputs import Inputs
+from primolab.study import parse_study
+from qtcore import follow
+
+
+def inputs_of(prices, features=None, *, test, data=None, **tables):
+    """A study's inputs, without files."""
+    data = {"prices": "prices.csv", "test": [str(day)[:10] for day in test], **(data or {})}
+    study = parse_study({"data": data, **tables})
+    panel = study.market.build_panel(
+        prices, features, tickers=study.data.tickers, adjust=study.data.adjust
+    )
+    return Inputs(study, prices, features, panel)
+
+
+def stand_ins(inputs, name, role, make_strategy, seeds=range(5)):
+    """Entries that trade `make_strategy(seed)` in the place of trained agents."""
+    return [
+        Entry(
+            name,
+            seed,
+            account,
+            role,
+            inputs.test.select(tickers),
+            lambda seed=seed: follow(make_strategy(seed)),
+        )
+        for account, tickers in inputs.accounts.items()
+        for seed in seeds
+    ]
+
+
+def reader_of(feature, sign=1):
+    """Strategies that hold a ticker while a feature, as each seed misreads it, is positive."""
+
+    def make(seed):
+        random = np.random.default_rng(seed)
+
+        def strategy(history):
+            score = sign * history.news[feature][-1] + random.normal(0, 0.5, len(history.tickers))
+            return (score > 0.5) / len(history.tickers)
+
+        return strategy
+
+    return make
