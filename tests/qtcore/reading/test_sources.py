@@ -104,3 +104,9 @@ def test_convert(primo, tmp_path):
     assert (primo(*again).status, out.read_text()) == (2, written)
     assert primo(*again, "--force").status == 0
     assert "2024-01-02" in out.read_text()
+
+
+@pytest.mark.parametrize("name", ["A.json", "A.jsonl"])
+def test_half_an_emoji_does_not_cost_the_file(tmp_path, name):
+    (tmp_path / name).write_text(r'{"date": "2024-01-12", "title": "\ud83d\ude00 Up \ud83d"}')
+    assert read_news(tmp_path)["headline"].tolist() == ["\N{GRINNING FACE} Up ?"]

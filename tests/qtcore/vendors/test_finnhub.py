@@ -1,5 +1,3 @@
-import json
-
 import pandas as pd
 import pytest
 
@@ -155,13 +153,8 @@ def test_press_releases_and_a_profile_without_todays_market_value(vendor, tmp_pa
         [pd.Timestamp("2024-04-02 12:00Z"), "ACME", "Results", "Up.", "Press release"]
     ]
     assert read_news(tmp_path).equals(news)
-    profile = json.loads((tmp_path / "ACME.profile.meta.json").read_text())
-    assert profile == {
-        "format_version": 1,
-        "ticker": "ACME",
-        "name": "Acme Inc",
-        "industry": "Tools",
-    }
+    profile = (tmp_path / "companies/ACME.csv").read_text()
+    assert profile == "ticker,as_of,name,industry\nACME,2024-07-01,Acme Inc,Tools\n"
 
 
 def test_press_releases_on_a_free_plan_do_not_cost_the_news(vendor, tmp_path):

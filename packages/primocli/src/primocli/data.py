@@ -1,5 +1,6 @@
 """Commands that fetch and convert data."""
 
+import shlex
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated, Any
@@ -99,7 +100,7 @@ def fetch_primogpt(
     from qtcore import vendors
 
     study = vendors.fetch_primogpt(out, prices=prices, force=force)
-    print(f"The study is {study}. Start it with `primo run`.")
+    print(f"Next: primo run {shlex.quote(str(study))} --out runs/primogpt")
 
 
 @app.command()

@@ -3,6 +3,7 @@
 import csv
 import io
 from collections.abc import Iterator
+from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 
@@ -20,7 +21,7 @@ from qtcore.reading.tickers import ticker_in_name, ticker_of_part
 from qtcore.writing import unguard_formulas
 
 HEADER_WITHIN_ROWS = 100
-_HEAD_CHARACTERS = 120_000
+_HEAD_CHARACTERS = 1_000_000
 _BLOCK_BYTES = 16 << 20
 
 Rows = list[list[str]]
@@ -121,7 +122,10 @@ def find_header(rows: Rows, request: Request, name: str) -> tuple[pd.Index, int]
 
 
 def _split(text: str, separator: str) -> Rows:
-    return list(csv.reader(io.StringIO(text, ""), delimiter=separator))
+    rows: Rows = []
+    with suppress(csv.Error):  # A cell too long for this module is far too long for a header.
+        rows.extend(csv.reader(io.StringIO(text, ""), delimiter=separator))
+    return rows
 
 
 def _best_row(rows: Rows, request: Request) -> tuple[tuple[int, bool], int]:

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from itertools import takewhile
 from pathlib import Path
+from typing import TypeAlias
 from zoneinfo import available_timezones
 
 import h5py
@@ -20,7 +21,7 @@ from qtcore.reading.request import Request
 from qtcore.reading.table import Table, frame_table
 from qtcore.reading.tickers import ticker_of_part
 
-Node = h5py.Group | h5py.Dataset
+Node: TypeAlias = h5py.Group | h5py.Dataset
 
 
 def read_hdf5(path: Path, request: Request) -> Iterator[Table]:

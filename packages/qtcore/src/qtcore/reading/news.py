@@ -1,6 +1,5 @@
 """Articles, each with the moment at which it became known."""
 
-import json
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
@@ -10,6 +9,7 @@ from qtcore.errors import InputError
 from qtcore.reading.merging import merge
 from qtcore.reading.names import NEWS
 from qtcore.reading.outlets import NEW_YORK, PRESS_RELEASE, later_reading
+from qtcore.reading.records import parse_json
 from qtcore.reading.request import DateOrder, Request
 from qtcore.reading.sources import Source, read_tables, source_name
 from qtcore.reading.table import Table, as_text
@@ -73,7 +73,7 @@ def _embedded(table: Table, field: str) -> pd.DataFrame:
     rows, articles = [], []
     for row, cell in as_text(table.column(field)).items():
         try:
-            listed = [dict(article) for article in json.loads(cell or "[]")]
+            listed = [dict(article) for article in parse_json(cell or "[]")]
         except (ValueError, TypeError):
             raise InputError(
                 f"{table.place(row)}: {field} is not a JSON list of articles. Correct it."

@@ -7,13 +7,14 @@ import pandas as pd
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from qtcore.reading.request import option
 from qtcore.reading.table import Table, as_arrow, as_text, is_missing
 
 Floats = NDArray[np.float64]
 
 _CURRENCY = r"[A-Z]{0,2}\$|[€£¥₹₩₽]|USD|EUR|GBP|JPY|CHF|CAD|AUD|CNY|INR|HKD"
 _PADDING = "[ \u00a0\u202f\u2009'\u2019]"
-_EXPONENTS = {"K": "e3", "M": "e6", "B": "e9", "T": "e12", "%": "e-2"}
+_EXPONENTS = {"K": "E3", "M": "E6", "B": "E9", "T": "E12", "%": "E-2"}
 _SHAPE = (
     r"[+-]?((\d+|[1-9]\d{{0,2}}({group}\d\d)*({group}\d{{3}})+)({mark}\d*)?|{mark}\d+)(E[+-]?\d+)?"
 )
@@ -48,8 +49,7 @@ def is_numeric(column: pd.Series) -> bool:
     """Whether a column is meant as numbers, so that a stray word in it is a fault to report."""
     if pd.api.types.is_numeric_dtype(column):
         return bool(column.notna().any())
-    text = as_text(column.iloc[:: len(column) // 1000 + 1])
-    text = _bare(text[~is_missing(text)])
+    text = _bare(column.dropna().iloc[:1000]).dropna()
     return len(text) > 0 and text.str.fullmatch("|".join(_SHAPES.values())).mean() >= 0.5
 
 
@@ -61,14 +61,18 @@ def _plain(column: pd.Series, doubtful: bool) -> Floats:
     return as_arrow(column).cast(pa.float64()).to_numpy(zero_copy_only=False)
 
 
-def _bare(text: pd.Series) -> pd.Series:
+def _bare(column: pd.Series) -> pd.Series:
     """Digits, marks and an exponent, without currency, padding or another way to say minus."""
-    text = text.str.upper().str.replace(f"{_CURRENCY}|{_PADDING}", "", regex=True)
+    text = as_text(column).str.strip("$€£ ")
+    if text.str.fullmatch(r"-?[\d.,]+").all():
+        return text
+    text = text.mask(is_missing(text)).str.upper()
+    text = text.str.replace(f"{_CURRENCY}|{_PADDING}", "", regex=True)
     text = text.str.replace("\N{MINUS SIGN}", "-")
     text = text.str.replace(r"^\((.+)\)$|^(.+)-$", r"-\1\2", regex=True)
     for suffix, exponent in _EXPONENTS.items():
         if text.str.endswith(suffix).any():
-            text = text.str.replace(f"{suffix}$", exponent.upper(), regex=True)
+            text = text.str.replace(f"{suffix}$", exponent, regex=True)
     return text
 
 
@@ -81,7 +85,7 @@ def _typed_cells(column: pd.Series) -> Floats:
 
 
 def _spelled(table: Table, columns: Sequence[pd.Series]) -> list[Floats]:
-    texts = [_bare(text).mask(is_missing(text)) for text in map(as_text, columns)]
+    texts = [_bare(column) for column in columns]
     fits = [_marks_that_fit(table, *pair) for pair in zip(columns, texts, strict=True)]
     shown = {marks[0] for marks in fits if len(marks) == 1}
 
@@ -93,7 +97,7 @@ def _spelled(table: Table, columns: Sequence[pd.Series]) -> list[Floats]:
                 column,
                 text.str.contains("[.,]" if table.semicolons or shown else ","),
                 "may hold a decimal mark or a thousands separator. "
-                "Say which with --decimal point or --decimal comma.",
+                f"Give the decimal mark, point or comma, as in {option('decimal', 'comma')}.",
             )
         group, mark = (",", ".") if marks[0] == "point" else (".", ",")
         return _plain(text.str.replace(group, "").str.replace(mark, "."), doubtful=False)

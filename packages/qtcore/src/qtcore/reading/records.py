@@ -12,7 +12,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.json
 
-from qtcore.errors import InputError, unknown_name
+from qtcore.errors import InputError
 from qtcore.reading.limits import open_bytes
 from qtcore.reading.names import key
 from qtcore.reading.request import Request
@@ -23,10 +23,18 @@ _ARROW_TYPES = {str: pa.large_string(), int: pa.float64(), float: pa.float64()}
 _LINES_AT_ONCE = 20_000
 
 
+def parse_json(text: str) -> Any:
+    """JSON, with "?" for the half character that is left where a summary cuts an emoji in two."""
+    document = json.loads(text)
+    if "\\ud" not in text and "\\uD" not in text:
+        return document
+    return json.loads(json.dumps(document, ensure_ascii=False).encode(errors="replace"))
+
+
 def read_json(path: Path, request: Request) -> Iterator[Table]:
     try:
         with _open(path) as file:
-            document = json.load(file)
+            document = parse_json(file.read())
     except json.JSONDecodeError as error:
         if error.msg != "Extra data":
             raise _invalid(path, error.lineno, error) from None
@@ -51,16 +59,17 @@ def _lines_table(path: Path, request: Request) -> Table:
 
 def document_table(document: Any, name: str, request: Request) -> Table:
     """The records of a JSON document: a list, one inside an object, or an object keyed by time."""
-    about: dict[str, Any] = {}
+    about: dict[str, str] = {}
     if isinstance(document, dict):
-        about = {key(label): value for label, value in document.get("Meta Data", document).items()}
+        meta = document.get("Meta Data")
+        facts = (meta if isinstance(meta, dict) else document).items()
+        about = {key(label): value for label, value in facts if isinstance(value, str)}
         document = _records_within(document, name, request)
     cells = _frame(document, name)
     zone = about.get("timezone") if "lastrefreshed" in about else None
     if zone is not None and zone not in available_timezones():
-        raise unknown_name(f"time zone in {name}:", str(zone), available_timezones())
-    symbol = about.get("symbol", about.get("ticker"))
-    ticker = symbol if isinstance(symbol, str) else None
+        raise InputError(f"{name}: unknown time zone {zone!r}. Correct it in the Meta Data.")
+    ticker = about.get("symbol") or about.get("ticker")
     return Table(name, cells.set_axis(cells.index + 1), request, "record", ticker, zone)
 
 
@@ -112,7 +121,7 @@ def _uniform_lines(path: Path) -> pd.DataFrame:
 def _any_lines(path: Path) -> Iterator[pd.DataFrame]:
     def parse(number: int, line: str) -> Any:
         try:
-            return json.loads(line)
+            return parse_json(line)
         except json.JSONDecodeError as error:
             raise _invalid(path, number, error) from None
 

@@ -13,6 +13,11 @@ DateOrder = Literal["dmy", "mdy", "ymd"]
 DecimalMark = Literal["point", "comma"]
 
 
+def option(name: str, value: str) -> str:
+    """How to give an option, for a message that may be read after a command or a study."""
+    return f'--{name.replace("_", "-")} {value} (in a study or script, {name} = "{value}")'
+
+
 @dataclass(frozen=True)
 class Request:
     """The options of `read_prices`, `read_news` and `read_features`, checked."""

@@ -1,10 +1,10 @@
 """From a path, a folder or a DataFrame to tables of raw cells, one layout for all."""
 
-import csv
 import os
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import TypeAlias
 from zipfile import BadZipFile
 
 import numpy as np
@@ -22,7 +22,7 @@ from qtcore.reading.table import Table, as_text, frame_table
 from qtcore.reading.tickers import ticker_in_name
 
 Location = str | os.PathLike[str]
-Source = Location | Sequence[Location] | pd.DataFrame
+Source: TypeAlias = Location | Sequence[Location] | pd.DataFrame
 
 
 def _read_parquet(path: Path, request: Request) -> Iterator[Table]:
@@ -111,7 +111,7 @@ def _read_file(path: Path, request: Request) -> list[Table]:
         return list(_READERS[_suffix(path)](path, request))
     except InputError:
         raise
-    except (ValueError, OSError, RecursionError, BadZipFile, csv.Error, pa.ArrowException) as error:
+    except (ValueError, OSError, RecursionError, BadZipFile, pa.ArrowException) as error:
         if isinstance(error, UnicodeError) or "UTF8" in str(error):
             raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
         raise InputError(f"{path} cannot be read ({error}). Save or download it again.") from None

@@ -10,9 +10,11 @@ from numpy.typing import NDArray
 
 from qtcore.reading.days import read_days
 from qtcore.reading.names import key
-from qtcore.reading.table import Table, as_text, is_missing
+from qtcore.reading.request import option
+from qtcore.reading.table import Table, as_arrow, as_text, is_missing
 
 EARLIEST, LATEST = pd.Timestamp("1800-01-01"), pd.Timestamp("2200-01-01")
+_DATE_LENGTH, _TIME_LENGTH = len("2024-01-31"), len("2024-01-31T09:30:00")
 
 _PARTS = (
     r"^(?P<day>.*?)(?:(?:T|,? +(?:AT +)?)(?P<hour>\d\d?):(?P<minute>[0-5]\d)"
@@ -57,7 +59,7 @@ class Stamps:
             return moments
         zone = self.table.zone or self.table.request.timezone
         if zone is None:
-            cause = "has no time zone. Name the zone, as in --timezone America/New_York."
+            cause = f"has no time zone. Name it, as in {option('timezone', 'America/New_York')}."
             self.table.refuse(self.column, naive, cause)
         return moments.where(~naive, localize(self.local, str(zone)))
 
@@ -138,20 +140,25 @@ def _written(table: Table, column: pd.Series) -> _Parsed:
 
 
 def _iso(text: pa.Array) -> _Parsed:
-    """The quick way, for plain ISO dates and for ISO times that all have an offset."""
-    if pc.max(pc.binary_length(text)).as_py() == len("2024-01-31"):
-        days = text.cast(pa.date32()).cast(pa.timestamp("us"))
-        return _naive(pd.DatetimeIndex(days.to_numpy(zero_copy_only=False)))
+    """The quick way, for a column that is all in one of the ISO forms."""
+    lengths = set(pc.min_max(pc.binary_length(text)).as_py().values())
+    if lengths in ({_DATE_LENGTH}, {_TIME_LENGTH}):
+        times = pd.DatetimeIndex(text.cast(pa.timestamp("us")).to_numpy(zero_copy_only=False))
+        return times, _naive(times)[1], np.full(len(times), lengths == {_DATE_LENGTH})
     utc = text.cast(pa.timestamp("us", "UTC")).to_numpy(zero_copy_only=False)
-    seconds = pc.utf8_slice_codeunits(text, 0, len("2024-01-31T09:30:00")).cast(pa.timestamp("us"))
+    seconds = pc.utf8_slice_codeunits(text, 0, _TIME_LENGTH).cast(pa.timestamp("us"))
     local = seconds.to_numpy(zero_copy_only=False) + (utc - utc.astype("datetime64[s]"))
-    return pd.DatetimeIndex(local), pd.TimedeltaIndex(local - utc), np.zeros(len(utc), dtype=bool)
+    return pd.DatetimeIndex(local), pd.TimedeltaIndex(local - utc), np.full(len(utc), False)
 
 
 def _spelled(table: Table, column: pd.Series, text: pd.Series) -> _Parsed:
+    cells = as_arrow(text)
     for pattern, replacement in _RESPELLINGS.items():
-        text = text.str.replace(pattern, replacement, regex=True)
-    found = pc.extract_regex(pa.array(text), f"(?s){_PARTS}")
+        if pc.any(pc.match_substring_regex(cells, pattern)).as_py():
+            cells = pc.replace_substring_regex(cells, pattern, replacement)
+    if not pc.any(pc.match_substring(cells, ":")).as_py():
+        return _naive(read_days(table, column, cells))
+    found = pc.extract_regex(cells, f"(?s){_PARTS}")
     parts = pd.DataFrame(
         {part.name: pc.struct_field(found, part.name).to_pandas() for part in found.type}
     )
@@ -163,7 +170,7 @@ def _spelled(table: Table, column: pd.Series, text: pd.Series) -> _Parsed:
     table.refuse(column, hour > np.where(twelve_hour, 12, 23), "is not a time of day. Correct it.")
     hour = np.where(twelve_hour, hour % 12 + 12 * (parts["half"] == "PM"), hour)
     elapsed = np.round((hour * 3600 + minute * 60 + second) * 1e6).astype("timedelta64[us]")
-    local = read_days(table, column, parts["day"]) + elapsed
+    local = read_days(table, column, pc.struct_field(found, "day")) + elapsed
     offset = _offsets(table, column, parts["zone"], local)
     return local, offset, (parts["hour"] == "").to_numpy()
 

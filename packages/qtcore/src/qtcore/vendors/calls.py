@@ -1,6 +1,5 @@
 """Calls to a vendor: paced, retried, and with its key kept out of every message."""
 
-import json
 import logging
 import os
 import re
@@ -13,6 +12,7 @@ import tenacity
 
 from qtcore.errors import InputError
 from qtcore.progress import console
+from qtcore.reading.records import parse_json
 
 Reply = TypeVar("Reply")
 
@@ -131,9 +131,7 @@ class Service:
             said = self.quoted(response.text)
             raise VendorError(f"{self.name} refused with HTTP {response.status_code}: {said}")
         try:
-            # A summary cut off in the middle of an emoji leaves half a character.
-            text = json.dumps(response.json(), ensure_ascii=False)
-            return json.loads(text.encode(errors="replace"))
+            return parse_json(response.text)
         except ValueError:
             raise Passing(f"{self.name}'s reply was not JSON.") from None
 

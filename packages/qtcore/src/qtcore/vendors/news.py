@@ -1,6 +1,5 @@
 """Fetching articles: only the days that a file does not cover yet are asked for."""
 
-import json
 import os
 from collections.abc import Callable, Iterator, Sequence
 from datetime import date
@@ -11,8 +10,6 @@ from pathlib import Path
 import pandas as pd
 
 from qtcore.errors import InputError, unknown_name
-from qtcore.files import written_whole
-from qtcore.provenance import SUFFIX
 from qtcore.reading import read_news
 from qtcore.vendors.alphavantage import AlphaVantage
 from qtcore.vendors.archive import (
@@ -27,6 +24,7 @@ from qtcore.vendors.archive import (
 )
 from qtcore.vendors.calls import VendorError
 from qtcore.vendors.finnhub import Finnhub
+from qtcore.writing import write_table
 
 Feed = Callable[[str, date, date], Iterator[Page]]
 
@@ -74,7 +72,7 @@ def fetch_news(
             jobs[ticker] = job(ticker, source.news, "news", ticker)
             if not isinstance(source, Finnhub):
                 continue
-            profile = folder / f"{ticker}.profile{SUFFIX}"
+            profile = folder / "companies" / f"{ticker}.csv"
             if force or not profile.exists():
                 jobs[f"{ticker} profile"] = partial(_save_profile, source, ticker, profile)
             if press_releases:
@@ -128,7 +126,6 @@ def _save_profile(finnhub: Finnhub, ticker: str, path: Path) -> str:
     profile = finnhub.profile(ticker)
     if not profile:
         return "Finnhub has none"
-    with written_whole(path) as draft:
-        record = {"format_version": 1, "ticker": ticker, **profile}
-        draft.write_text(json.dumps(record, indent=2) + "\n")
+    # Finnhub does not say since when a profile has been true, so it counts from today.
+    write_table(pd.DataFrame([{"ticker": ticker, "as_of": now().date(), **profile}]), path)
     return f"saved in {path}"
