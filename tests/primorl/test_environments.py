@@ -13,7 +13,7 @@ from primorl import market_rules
 from qtcore import InputError, Market, simulate_market
 from support.markets import ragged_markets
 
-NAMES = ["PrimoRL"]
+NAMES = ["PrimoRL", "QTMRL", "RL4FIN"]
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
 
 

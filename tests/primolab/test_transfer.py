@@ -1,0 +1,69 @@
+from functools import partial
+
+import pandas as pd
+import pytest
+
+from primolab import backtest_run, run_locally, run_study, transfer_run
+from primolab.transfer import summarise
+from qtcore import InputError, read_features, write_table
+from support.markets import write_study
+
+here = partial(run_locally, workers=1)
+STUDY = """[market]\nenv = "rl4fin"\n[agent]\nsteps = 2_000\nlearning_starts = 64\nseeds = 2
+[compare]\nbaselines = ["buy-and-hold"]\nablations = []"""
+
+
+@pytest.fixture(scope="module")
+def run(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("source")
+    run_study(write_study(folder, STUDY, data="tickers = ['SIM1']"), folder / "run", runner=here)
+    return folder / "run"
+
+
+def test_a_transfer_is_a_run_with_its_two_yardsticks(primo, run, tmp_path):
+    out = tmp_path / "moved"
+    result = primo("transfer", run, "--tickers", "SIM2", "--out", out, "--workers", 1)
+    assert result.status == 0, result.err
+    summary = pd.read_csv(out / "transfer.csv").set_index("strategy")
+    assert summary["steps"].to_dict() == {"ddqn": 448, "ddqn/direct": 0, "ddqn/scratch": 2_048}
+    assert summary.loc["ddqn/scratch", "steps_to_reach"] <= 2_048
+    assert set(pd.read_csv(out / "trades.csv")["ticker"]) == {"SIM2"}
+    backtest_run(out, tmp_path / "again")
+    assert (tmp_path / "again/trades.csv").read_bytes() == (out / "trades.csv").read_bytes()
+
+
+def test_watching_the_test_period_changes_nothing(run, tmp_path):
+    equity = transfer_run(run, tmp_path / "same", steps=0, runner=here).results.equity
+    source = pd.read_csv(run / "equity.csv").query("strategy == 'ddqn'")["value"].tolist()
+    for strategy in ("ddqn", "ddqn/scratch"):
+        assert equity.loc[equity["strategy"] == strategy, "value"].tolist() == pytest.approx(source)
+
+
+def test_other_bars_and_several_tickers(run, tmp_path):
+    changes = {
+        "data": {"tickers": ["SIM1", "SIM2"]},
+        "market": {"interval": "1w", "episode_length": 5},
+    }
+    results = transfer_run(run, tmp_path / "weekly", runner=here, **changes).results
+    assert set(results.metrics["account"]) == {"SIM1", "SIM2", "mean"}
+    assert results.equity["date"].nunique() == 8
+
+
+def test_what_does_not_fit_is_refused_with_the_reason(run, tmp_path):
+    fewer = read_features(run.parent / "features.parquet").drop(columns="sentiment")
+    write_table(fewer, tmp_path / "fewer.csv")
+    with pytest.raises(InputError, match="only one has sentiment"):
+        transfer_run(run, tmp_path / "out", data={"features": tmp_path / "fewer.csv"})
+    earlier = {"train": ["2023-01-03", "2023-06-30"], "test": ["2023-07-03", "2023-12-29"]}
+    with pytest.raises(InputError, match="seen the market up to 2023-10-31"):
+        transfer_run(run, tmp_path / "out", data=earlier)
+
+
+def test_steps_to_reach_are_read_from_the_seeds_mean_curve():
+    points = {"a": [(10, 0.5), (20, 1.5)], "a/direct": [(0, 0.2)], "a/scratch": [(50, 0), (100, 1)]}
+    rows = [(name, *point) for name, curve in points.items() for point in curve]
+    curves = pd.DataFrame(rows, columns=["strategy", "steps", "monitored_sharpe"]).assign(
+        account="X"
+    )
+    metrics = pd.DataFrame({"account": "X", "strategy": list(points), "sharpe": [1.5, 0.2, 1]})
+    assert summarise(metrics, curves)["steps_to_reach"].fillna(-1).tolist() == [20, -1, 100]
