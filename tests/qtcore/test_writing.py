@@ -66,9 +66,19 @@ def test_dates_offsets_and_gaps(tmp_path):
     assert (tmp_path / "none.csv").read_text() == "date,at,seed,sharpe\n"
 
 
+def test_every_slice_of_a_long_table_is_written_alike(tmp_path, monkeypatch):
+    monkeypatch.setattr("qtcore.writing._ROWS_AT_ONCE", 1)
+    times = pd.to_datetime(["2024-07-01 00:00", "2024-07-01 09:30"])
+    write_table(
+        pd.DataFrame({"at": times, "who": pd.Categorical(["a", "b,c"])}), tmp_path / "a.csv"
+    )
+    lines = ["at,who", '"2024-07-01T00:00:00","a"', '"2024-07-01T09:30:00","b,c"']
+    assert (tmp_path / "a.csv").read_text().splitlines() == lines
+
+
 def test_a_failure_leaves_what_was_there(tmp_path, monkeypatch):
-    def fill_the_disk(table, path, options):
-        path.write_text("half")
+    def fill_the_disk(table, file, options):
+        file.write(b"half")
         raise OSError("disk full")
 
     monkeypatch.setattr("pyarrow.csv.write_csv", fill_the_disk)

@@ -64,6 +64,12 @@ def test_a_wide_table_gives_each_ticker_the_days_it_traded(kind, swapped, tmp_pa
     assert bars[BAR].to_numpy().tolist() == [*BARS, [20, 22, 19, 21, 300]]
 
 
+def test_a_wide_table_with_an_empty_last_column(tmp_path):
+    original = LAYOUTS / "yfinance-by-ticker.csv"
+    (tmp_path / "wide.csv").write_text(original.read_text().replace("\n", ",\n"))
+    assert read_prices(tmp_path).equals(read_prices(original))
+
+
 def test_intraday_bars_need_a_zone_unless_the_file_names_one():
     with pytest.raises(InputError, match=r"intraday_5min_ACME.csv, row 2: .* no time zone"):
         read_prices(LAYOUTS / "intraday_5min_ACME.csv")

@@ -26,6 +26,7 @@ LAYOUTS = sorted((Path(__file__).parent / "layouts").iterdir())
         ("2024-01-12,2,3,1,,9", InputError, "close '' is empty"),
         ("2024-01-12,2,inf,1,2,9", InputError, "high 'inf' is not a finite number"),
         ("2024-01-12,2,3,#REF!,2,9", InputError, "low '#REF!' is not a number"),
+        ("2024-01-12,2,3,1,2,\uff19", InputError, "volume .* is not a number"),
         ("2024-02-30,2,3,1,2,9", InputError, "date '2024-02-30' is not a date"),
         ("0024-01-12,2,3,1,2,9", InputError, "is not between the years"),
         (",2,3,1,2,9", InputError, "date '' is empty"),
@@ -34,7 +35,7 @@ LAYOUTS = sorted((Path(__file__).parent / "layouts").iterdir())
     ],
 )
 def test_a_faulty_bar(tmp_path, row, error, cause):
-    (tmp_path / "A.csv").write_text(f"{HEAD}{row}\n")
+    (tmp_path / "A.csv").write_text(f"{HEAD}{row}\n", encoding="utf-8")
     with pytest.raises(error, match=f"A.csv, row 6: .*{cause}") as refusal:
         read_prices(tmp_path)
     assert refusal.type is error

@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import pandas as pd
@@ -17,7 +17,7 @@ from qtcore.files import written_whole
 # Text that a spreadsheet would run gets an apostrophe in front. So does such text that already
 # has apostrophes there, which lets a reader take exactly one off again.
 _FORMULA = r"'*(?:[\pC\pZ]*[=+@-]|[\t\r\n])"
-_ROWS_AT_ONCE = 20_000
+_ROWS_AT_ONCE = 50_000
 
 
 def write_table(frame: pd.DataFrame, path: str | os.PathLike[str]) -> None:
@@ -30,8 +30,7 @@ def write_table(frame: pd.DataFrame, path: str | os.PathLike[str]) -> None:
     mixed = {
         name: "str"
         for name, column in frame.items()
-        if isinstance(column.dtype, pd.CategoricalDtype)
-        or pd.api.types.infer_dtype(column) in ("mixed", "mixed-integer")
+        if pd.api.types.infer_dtype(column) in ("mixed", "mixed-integer")
     }
     table = pa.Table.from_pandas(frame.astype(mixed), preserve_index=False)
     with written_whole(path) as draft:
@@ -59,23 +58,47 @@ def unguard_formulas(text: pa.ChunkedArray) -> pa.ChunkedArray:
 
 def _write_csv(table: pa.Table, path: Path) -> None:
     names = guard_formulas(pa.chunked_array([table.column_names], pa.string()))
-    columns = [
-        guard_formulas(column) if _is_text(column) else _iso_times(column)
-        for column in table.columns
-    ]
     # Arrow quotes all text or none, and most tables need none.
-    options = pyarrow.csv.WriteOptions(
-        quoting_style=_quoting(columns), quoting_header=_quoting([names])
-    )
-    pyarrow.csv.write_csv(pa.table(columns, names.to_pylist()), path, options)
+    quoting = _quoting(table.columns)
+    with path.open("wb") as file:
+        for number, part in enumerate(_parts(table)):
+            columns = [guard_formulas(one) if _is_text(one) else one for one in part.columns]
+            options = pyarrow.csv.WriteOptions(
+                include_header=number == 0, quoting_style=quoting, quoting_header=_quoting([names])
+            )
+            pyarrow.csv.write_csv(pa.table(columns, names.to_pylist()), file, options)
 
 
 def _write_json_lines(table: pa.Table, path: Path) -> None:
-    table = pa.table([_iso_times(column) for column in table.columns], table.column_names)
     encode = json.JSONEncoder(ensure_ascii=False, default=str).encode
     with path.open("w", encoding="utf-8", newline="\n") as file:
-        for batch in table.to_batches(_ROWS_AT_ONCE):
-            file.writelines(f"{encode(record)}\n" for record in batch.to_pylist())
+        for part in _parts(table):
+            file.writelines(f"{encode(record)}\n" for record in part.to_pylist())
+
+
+def _parts(table: pa.Table) -> Iterator[pa.Table]:
+    """The table with its times and categories spelled out, a slice at a time to spare memory."""
+    spellings = [_spelling(column) for column in table.columns]
+    for start in range(0, max(len(table), 1), _ROWS_AT_ONCE):
+        columns = table.slice(start, _ROWS_AT_ONCE).columns
+        spelled = [spell(column) for spell, column in zip(spellings, columns, strict=True)]
+        yield pa.table(spelled, table.column_names)
+
+
+def _spelling(column: pa.ChunkedArray) -> Callable[[pa.ChunkedArray], pa.ChunkedArray]:
+    """How to write any slice of a column: 2024-01-31, or 2024-01-31T09:30:00-05:00, or as it is."""
+    if not pa.types.is_timestamp(column.type):
+        return _decoded
+    zone = column.type.tz
+    if zone is None and _whole(column, "day"):
+        return lambda days: days.cast(pa.date32()).cast(pa.string())
+    precision = pa.timestamp("s", zone) if _whole(column, "second") else column.type
+    pattern = "%Y-%m-%dT%H:%M:%S" + ("%Ez" if zone else "")
+    return lambda times: pc.strftime(times.cast(precision), pattern)
+
+
+def _decoded(column: pa.ChunkedArray) -> pa.ChunkedArray:
+    return column.cast(column.type.value_type) if pa.types.is_dictionary(column.type) else column
 
 
 def _is_text(column: pa.ChunkedArray) -> bool:
@@ -83,21 +106,12 @@ def _is_text(column: pa.ChunkedArray) -> bool:
 
 
 def _quoting(columns: list[pa.ChunkedArray]) -> str:
+    values = (
+        _decoded(one.unique()) if pa.types.is_dictionary(one.type) else one for one in columns
+    )
     # Where lists are separated by semicolons, a spreadsheet would start a new cell at one.
-    marks = (pc.match_substring_regex(text, '[",;\t\r\n]') for text in filter(_is_text, columns))
+    marks = (pc.match_substring_regex(text, '[",;\t\r\n]') for text in filter(_is_text, values))
     return "needed" if any(pc.any(found).as_py() for found in marks) else "none"
-
-
-def _iso_times(column: pa.ChunkedArray) -> pa.ChunkedArray:
-    """Dates as 2024-01-31 and times as 2024-01-31T09:30:00-05:00. Other columns stay."""
-    if not pa.types.is_timestamp(column.type):
-        return column
-    zone = column.type.tz
-    if zone is None and _whole(column, "day"):
-        return column.cast(pa.date32()).cast(pa.string())
-    if _whole(column, "second"):
-        column = column.cast(pa.timestamp("s", zone))
-    return pc.strftime(column, "%Y-%m-%dT%H:%M:%S" + ("%Ez" if zone else ""))
 
 
 def _whole(times: pa.ChunkedArray, unit: str) -> bool:

@@ -112,11 +112,10 @@ def find_header(rows: Rows, request: Request, name: str) -> tuple[pd.Index, int]
         repeated = not tickers[0].strip() and len(set(tickers[1:])) == 1 and tickers[-1].isupper()
         if alone or labelled or (repeated and other > at):
             first = rows[alone[0]][0] if alone else "date" if labelled else header[0]
+            levels = pd.DataFrame({0: header[1:], 1: tickers[1:]}).replace("", None)
             # Merged cells leave all but their first blank.
-            levels = [
-                pd.Series(row[1:]).replace("", None).ffill().fillna("") for row in (header, tickers)
-            ]
-            pairs = [(first, ""), *zip(*levels, strict=True)]
+            levels = levels.ffill().where(levels.notna().any(axis=1), axis=0).fillna("")
+            pairs = [(first, ""), *levels.itertuples(index=False, name=None)]
             return pd.MultiIndex.from_tuples(pairs), max(at, other, *alone[:1]) + 1
     return pd.Index(header, dtype=object), at + 1
 

@@ -15,9 +15,8 @@ Floats = NDArray[np.float64]
 _CURRENCY = r"[A-Z]{0,2}\$|[€£¥₹₩₽]|USD|EUR|GBP|JPY|CHF|CAD|AUD|CNY|INR|HKD"
 _PADDING = "[ \u00a0\u202f\u2009'\u2019]"
 _EXPONENTS = {"K": "E3", "M": "E6", "B": "E9", "T": "E12", "%": "E-2"}
-_SHAPE = (
-    r"[+-]?((\d+|[1-9]\d{{0,2}}({group}\d\d)*({group}\d{{3}})+)({mark}\d*)?|{mark}\d+)(E[+-]?\d+)?"
-)
+_WHOLE = "([0-9]+|[1-9][0-9]{{0,2}}({group}[0-9]{{2}})*({group}[0-9]{{3}})+)"
+_SHAPE = f"[+-]?({_WHOLE}({{mark}}[0-9]*)?|{{mark}}[0-9]+)(E[+-]?[0-9]+)?"
 _SHAPES = {
     "point": _SHAPE.format(group=",", mark=r"\."),
     "comma": _SHAPE.format(group=r"\.", mark=","),
@@ -64,7 +63,7 @@ def _plain(column: pd.Series, doubtful: bool) -> Floats:
 def _bare(column: pd.Series) -> pd.Series:
     """Digits, marks and an exponent, without currency, padding or another way to say minus."""
     text = as_text(column).str.strip("$€£ ")
-    if text.str.fullmatch(r"-?[\d.,]+").all():
+    if text.str.fullmatch("-?[0-9.,]+").all():
         return text
     text = text.mask(is_missing(text)).str.upper()
     text = text.str.replace(f"{_CURRENCY}|{_PADDING}", "", regex=True)

@@ -127,7 +127,7 @@ def _written(table: Table, column: pd.Series) -> _Parsed:
     except pa.ArrowInvalid:
         pass
     table.refuse(column, is_missing(text), "is empty. Fill it in, or remove the row.")
-    if text.str.fullmatch(r"\d+([.,]\d+)?").all():
+    if text.str.fullmatch("[0-9]+([.,][0-9]+)?").all():
         counts = pd.to_numeric(text.str.replace(",", "."))
         for low, high, unit, origin in _COUNTS:
             if counts.between(low, high).all():
@@ -179,7 +179,7 @@ def _offsets(
     table: Table, column: pd.Series, zones: pd.Series, local: pd.DatetimeIndex
 ) -> pd.TimedeltaIndex:
     codes, names = pd.factorize(zones)
-    signed = names.str.extract(r"^(?:UTC|GMT)? ?([+-])([01]?\d):?([0-5]\d)?(?: .*)?$")
+    signed = names.str.extract(r"^(?:UTC|GMT)? ?([+-])([01]?[0-9]):?([0-5][0-9])?(?: .*)?$")
     minutes = signed[1].astype(float) * 60 + signed[2].astype(float).fillna(0)
     minutes = minutes.where(signed[0] != "-", -minutes).fillna(
         pd.Series(names).map(_ZONE_HOURS).astype(float) * 60
