@@ -1,13 +1,16 @@
 """Commands around the language model."""
 
 import json
+from contextlib import nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
 import primogpt
+import primolab
 from primocli.options import Exchange, Force, Tickers, Timezone, split_names
+from primocli.studies import Ray
 from qtcore.errors import InputError
 
 if TYPE_CHECKING:
@@ -173,6 +176,7 @@ def score(
         str | None, typer.Option(help="What --server calls the model, if not --model.")
     ] = None,
     concurrency: Concurrency = 16,
+    ray: Ray = None,
     exchange: Exchange = "XNYS",
     timezone: Timezone = None,
     cache: UseCache = True,
@@ -182,27 +186,38 @@ def score(
     from primogpt.scoring import check_features_path
 
     check_features_path(out, force)
-    scorer = server and primogpt.ServerScorer(
-        server, model, served_name=served_name, day_tokens=day_tokens, concurrency=concurrency
-    )
-    features = primogpt.score(
-        news,
-        prices,
-        scorer or model,
-        soft=soft,
-        day_tokens=day_tokens,
-        cache=cache,
-        tickers=split_names(tickers),
-        start=start,
-        end=end,
-        fill=fill,
-        hours=hours,
-        outlets=split_names(outlets),
-        keep_duplicates=keep_duplicates,
-        companies=companies,
-        exchange=exchange,
-        timezone=timezone,
-    )
+    if server and ray is not None:
+        raise InputError("Give either --server or --ray, not both.")
+    with nullcontext() if ray is None else primolab.join_cluster(ray) as cluster:
+        scorer: Any = model
+        if cluster:
+            scorer = cluster.scorer(model, soft=soft, day_tokens=day_tokens)
+        elif server:
+            scorer = primogpt.ServerScorer(
+                server,
+                model,
+                served_name=served_name,
+                day_tokens=day_tokens,
+                concurrency=concurrency,
+            )
+        features = primogpt.score(
+            news,
+            prices,
+            scorer,
+            soft=soft,
+            day_tokens=day_tokens,
+            cache=cache,
+            tickers=split_names(tickers),
+            start=start,
+            end=end,
+            fill=fill,
+            hours=hours,
+            outlets=split_names(outlets),
+            keep_duplicates=keep_duplicates,
+            companies=companies,
+            exchange=exchange,
+            timezone=timezone,
+        )
     primogpt.write_features(features, out, force)
     counts = features.attrs["provenance"]["summary"]
     _print_articles(counts)

@@ -1,30 +1,46 @@
 """Commands that train and back-test."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from primocli.options import Force
+from primocli.options import Force, Out, RunFolder, Workers, given
+from qtcore.errors import InputError
+
+if TYPE_CHECKING:
+    from primolab.workers import Runner
 
 app = typer.Typer()
 
 StudyFile = Annotated[Path, typer.Argument(help="The study, a TOML file.", metavar="STUDY.toml")]
-RunFolder = Annotated[Path, typer.Argument(help="A folder that `primo run` wrote.", metavar="RUN")]
-Out = Annotated[Path, typer.Option(help="The folder to write.", metavar="DIR")]
-Workers = Annotated[
-    int | None, typer.Option(min=1, help="Agents to train at once. By default, one for each core.")
+Ray = Annotated[
+    str | None,
+    typer.Option(help="Spread the work over the running Ray cluster there.", metavar="ADDRESS"),
 ]
 
 
 @app.command()
-def run(study: StudyFile, out: Out, workers: Workers = None, force: Force = False) -> None:
+def run(
+    study: StudyFile,
+    out: Out,
+    refit: Annotated[
+        bool,
+        typer.Option("--refit", help="Add agents trained up to the last bar, for `primo decide`."),
+    ] = False,
+    workers: Workers = None,
+    ray: Ray = None,
+    force: Force = False,
+) -> None:
     """Train a study's agents, back-test them beside its baselines, and write a report."""
     from primocli.display import show
-    from primolab import run_locally, run_study
+    from primolab import run_study
 
-    show(run_study(study, out, runner=partial(run_locally, workers=workers), force=force))
+    with _runner(workers, ray) as runner:
+        show(run_study(study, out, runner=runner, refit=refit, force=force))
     print(f"Report: {out / 'report.html'}")
 
 
@@ -46,8 +62,8 @@ def backtest(
     from primocli.display import show
     from primolab import backtest_run
 
-    data = _given(prices=prices, features=features)
-    market = _given(
+    data = given(prices=prices, features=features)
+    market = given(
         cash=cash, cost_bps=cost_bps, cost_per_order=cost_per_order, slippage_bps=slippage_bps
     )
     show(backtest_run(run, out, start=start, end=end, data=data, market=market, force=force))
@@ -55,14 +71,26 @@ def backtest(
 
 
 @app.command()
-def tune(study: StudyFile, out: Out, workers: Workers = None, force: Force = False) -> None:
+def tune(
+    study: StudyFile, out: Out, workers: Workers = None, ray: Ray = None, force: Force = False
+) -> None:
     """Search the agent's settings on the validation period, and write the best as a study."""
-    from primolab import run_locally, tune_study
+    from primolab import tune_study
 
-    tuning = tune_study(study, out, runner=partial(run_locally, workers=workers), force=force)
+    with _runner(workers, ray) as runner:
+        tuning = tune_study(study, out, runner=runner, force=force)
     print(tuning.trials.nlargest(10, "validation_sharpe").to_string())
     print(f"The best settings, ready for `primo run`: {out / 'best.toml'}")
 
 
-def _given(**options: Any) -> dict[str, Any]:
-    return {name: value for name, value in options.items() if value is not None}
+@contextmanager
+def _runner(workers: int | None, ray: str | None) -> Iterator["Runner"]:
+    from primolab import join_cluster, run_locally
+
+    if ray is None:
+        yield partial(run_locally, workers=workers)
+    elif workers:
+        raise InputError("--workers is for this machine. With --ray, leave it out.")
+    else:
+        with join_cluster(ray) as cluster:
+            yield cluster.run

@@ -9,7 +9,8 @@ from urllib.parse import quote
 from primolab.folds import Fold, ablated, make_folds
 from primolab.inputs import Inputs
 from primorl.settings import AgentSettings
-from qtcore.panel import Panel
+from qtcore.errors import InputError
+from qtcore.panel import Panel, refuse_uncovered
 from qtcore.rewards import Reward
 from qtcore.rules import Rules
 
@@ -83,11 +84,34 @@ def plan_jobs(inputs: Inputs, reward: Reward | None = None) -> list[Job]:
         strategies = [algorithm, *(f"{algorithm}/{name}" for name in study.ablations), *strategies]
     if not strategies:
         return []
+    return _jobs(inputs, strategies, dict(enumerate(make_folds(inputs))), reward)
+
+
+def plan_refit(inputs: Inputs, reward: Reward | None = None) -> list[Job]:
+    """The study's agent once more, as a further fold that trains up to the last bar."""
+    study, panel = inputs.study, inputs.panel
+    if not study.agent:
+        raise InputError("There is no agent to refit. Add [agent] to the study.")
+    folds = make_folds(inputs)
+    rolling = study.walk_forward and study.walk_forward.window == "rolling"
+    rows = range(len(panel) - len(folds[0].train) if rolling else folds[0].train.start, len(panel))
+    if inputs.features is not None:
+        try:
+            refuse_uncovered(inputs.features, panel.period(rows))
+        except InputError as error:
+            raise InputError(f"A refit trains up to the last bar. {error}") from None
+    return _jobs(inputs, [study.agent.algorithm], {len(folds): Fold(rows, None, range(0))}, reward)
+
+
+def _jobs(
+    inputs: Inputs, strategies: list[str], folds: dict[int, Fold], reward: Reward | None
+) -> list[Job]:
+    study = inputs.study
     settings = study.agent or AgentSettings(algorithm=FINRL)
     jobs = []
     for account, tickers in inputs.accounts.items():
         whole = inputs.panel.select(tickers)
-        for number, fold in enumerate(make_folds(inputs)):
+        for number, fold in folds.items():
             whole.period(fold.train).warmed_up()  # refuses a short history before any training
             panel = whole.period(range(fold.known))
             jobs += [

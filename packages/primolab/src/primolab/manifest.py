@@ -38,6 +38,11 @@ class Manifest(BaseModel):
     versions: dict[str, str]
     agents: list[dict[str, Any]]
     fold_ends: list[datetime]  # the last decision that each fold trained or was validated on
+    handovers: list[datetime] = []  # the last decision before each later fold took over
+    intraday: bool = False
+    # Agents that trained up to the last bar. They serve decisions, and are never back-tested.
+    refit: list[dict[str, Any]] = []
+    refit_end: datetime | None = None
 
     @classmethod
     def describe(cls, study: Study, agents: list[AgentKey], fold_ends: list[datetime]) -> Self:
@@ -69,6 +74,11 @@ class Manifest(BaseModel):
 
     def resolved_study(self) -> Study:
         return parse_study(self.study)
+
+    @property
+    def waits(self) -> list[datetime]:
+        """The moment after which each fold trades. A gap before the test period is kept."""
+        return [*self.fold_ends[:1], *(self.handovers or self.fold_ends[1:])]
 
     @property
     def keys(self) -> list[AgentKey]:

@@ -14,7 +14,7 @@ import numpy as np
 from primolab.baselines import baseline_entries
 from primolab.folds import Fold, make_folds
 from primolab.inputs import Extensions, Inputs, read_inputs
-from primolab.jobs import plan_jobs
+from primolab.jobs import plan_jobs, plan_refit
 from primolab.manifest import AGENTS, FILE_NAME, Manifest
 from primolab.results import Results, write_results
 from primolab.study import Study, load_study
@@ -28,6 +28,8 @@ from qtcore.files import refuse_overwrite
 # What a back-test of saved agents may change.
 SOURCES = {"prices", "features", "timezone", "date_order", "decimal"}
 TERMS = {"cash", "cost_bps", "cost_per_order", "slippage_bps", "borrow_bps"}
+# What it keeps of their manifest.
+OF_THE_AGENTS = {"handovers", "intraday", "refit", "refit_end"}
 
 
 def run_study(
@@ -36,12 +38,14 @@ def run_study(
     *,
     extensions: Extensions | None = None,
     runner: Runner = run_locally,
+    refit: bool = False,
     force: bool = False,
     notes: Sequence[str] = (),
 ) -> Results:
     """Train the study's agents, back-test them beside its baselines, and write the run folder.
 
-    If this is interrupted, the same call goes on from the agents that were finished.
+    `refit` adds agents trained up to the last bar, for `decide` alone. If this is interrupted,
+    the same call goes on from the agents that were finished.
     """
     out, extensions = Path(out), extensions or Extensions()
     refuse_overwrite(out, force)
@@ -49,8 +53,18 @@ def run_study(
     baselines = baseline_entries(inputs, extensions.strategies)
     jobs = plan_jobs(inputs, extensions.reward)
     folds = dict(enumerate(make_folds(inputs))) if jobs else {}
-    fold_ends = [inputs.panel.schedule["decided_at"][fold.known - 1] for fold in folds.values()]
+    decided_at = inputs.panel.schedule["decided_at"]
+    fold_ends = [decided_at[fold.known - 1] for fold in folds.values()]
     manifest = Manifest.describe(inputs.study, [job.key for job in jobs], fold_ends)
+    manifest.handovers = [decided_at[fold.test.start - 1] for fold in folds.values()][1:]
+    manifest.intraday = "timestamp" in inputs.prices
+    rerun = ["primo", "run", str(out / FILE_NAME), "--out", f"{out}-again"]
+    if refit:
+        refits = plan_refit(inputs, extensions.reward)
+        manifest.refit = [job.key._asdict() for job in refits]
+        manifest.refit_end = decided_at.iloc[-1]
+        jobs += refits
+        rerun.append("--refit")
 
     fingerprint = joblib.hash([manifest.model_dump_json(), extensions.fingerprint()])
     with resumable(out, fingerprint, force, FILE_NAME) as draft:
@@ -63,7 +77,7 @@ def run_study(
             inputs,
             trained_entries(agents, manifest.keys, inputs, folds) + baselines,
             curves=learning_curves(agents, manifest.keys),
-            rerun=shlex.join(["primo", "run", str(out / FILE_NAME), "--out", f"{out}-again"]),
+            rerun=shlex.join(rerun),
             notes=notes,
         )
 
@@ -92,8 +106,9 @@ def backtest_run(
     test = [start or study.data.test.start, end or study.data.test.end]
     study = study.changed(data={**(data or {}), "test": test}, market=market or {})
     inputs = read_inputs(study, extensions.indicators, periods=["test"])
-    folds = _on_duty(saved.fold_ends, inputs)
+    folds = _on_duty(saved.waits, inputs)
     manifest = Manifest.describe(study, saved.keys, saved.fold_ends)
+    manifest = manifest.model_copy(update=saved.model_dump(include=OF_THE_AGENTS))
 
     with resumable(out, "", force, FILE_NAME) as draft:
         agents = draft / AGENTS
@@ -110,10 +125,10 @@ def backtest_run(
         )
 
 
-def _on_duty(fold_ends: list[datetime], inputs: Inputs) -> dict[int, Fold]:
-    """The test rows of each saved fold: those after its last known bar, up to the next fold's."""
+def _on_duty(waits: list[datetime], inputs: Inputs) -> dict[int, Fold]:
+    """The test rows of each saved fold: those after its wait, up to the next fold's."""
     test = inputs.panel.rows(*inputs.study.data.test)
-    starts = inputs.panel.schedule["decided_at"].searchsorted(fold_ends, side="right")
+    starts = inputs.panel.schedule["decided_at"].searchsorted(waits, side="right")
     bounds = [*np.clip(starts, test.start, test.stop), test.stop]
     return {
         number: Fold(range(0), None, range(start, stop))

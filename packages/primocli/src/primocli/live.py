@@ -1,0 +1,133 @@
+"""Commands for daily use of a saved run."""
+
+import json
+import os
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from primocli.options import RunFolder, Timezone, split_names
+from qtcore.errors import InputError, require_extra
+
+app = typer.Typer()
+
+Prices = Annotated[
+    Path | None, typer.Option(help="The latest prices. By default, the study's own files.")
+]
+Features = Annotated[Path | None, typer.Option(help="The latest features.")]
+News = Annotated[Path | None, typer.Option(help="Or the latest articles, for --model to score.")]
+Model = Annotated[str | None, typer.Option(help="A hub name, or a model's or adapter's folder.")]
+Companies = Annotated[
+    Path | None, typer.Option(help="Facts about the companies, if the features had them.")
+]
+
+
+@app.command()
+def decide(
+    run: RunFolder,
+    cash: Annotated[
+        str, typer.Option(help="The cash, or each ticker's account's as A=500,B=900.", metavar="N")
+    ],
+    prices: Prices = None,
+    features: Features = None,
+    news: News = None,
+    model: Model = None,
+    holdings: Annotated[
+        str, typer.Option(help="The shares held, negative if short.", metavar="A=10,B=5")
+    ] = "",
+    session: Annotated[
+        str | None, typer.Option(help="By default, the next session.", metavar="DAY")
+    ] = None,
+    seed: Annotated[int | None, typer.Option(help="One seed's agent, and not all.")] = None,
+    skip: Annotated[
+        str, typer.Option(help="Tickers to leave alone, such as halted ones.", metavar="A,B")
+    ] = "",
+    companies: Companies = None,
+    timezone: Timezone = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print JSON, not a table.")] = False,
+) -> None:
+    """Print one session's orders from a saved run. No order is placed."""
+    import primolab
+    from qtcore.progress import console
+
+    decision = primolab.decide(
+        run,
+        prices,
+        features,
+        cash=_amounts("--cash", cash) if "=" in cash else _number("--cash", cash),
+        holdings=_amounts("--holdings", holdings),
+        session=session,
+        seed=seed,
+        skip=split_names(skip) or (),
+        news=news,
+        model=model,
+        companies=companies,
+        timezone=timezone,
+    )
+    for note in decision.notes:
+        console.print(f"Note. {note}")
+    if as_json:
+        print(json.dumps(decision.as_json(), indent=2))
+        return
+    seeds = ", ".join(map(str, decision.seeds))
+    print(f"Session {decision.session}; seed(s) {seeds}, trained to {decision.trained_through}\n")
+    print(decision.orders.to_string(index=False) if decision.shares else "No orders.")
+    seen = decision.features.rename_axis(None)
+    wide = len(seen) > len(seen.columns)
+    print("", (seen if wide else seen.T).to_string(float_format="{:.6g}".format), sep="\n")
+
+
+@app.command()
+def serve(
+    runs: Annotated[Path, typer.Option(help="A folder of run folders.", metavar="DIR")],
+    port: Annotated[int, typer.Option(min=0, max=65_535, help="The port to listen on.")] = 8000,
+    host: Annotated[
+        str, typer.Option(help="Any address but loopback needs a token in PRIMO_TOKEN.")
+    ] = "127.0.0.1",
+    prices: Prices = None,
+    features: Features = None,
+    news: News = None,
+    model: Model = None,
+    soft: Annotated[
+        bool, typer.Option("--soft", help="Score expected values, not the likeliest.")
+    ] = False,
+    day_tokens: Annotated[
+        int | None, typer.Option(min=1, help="The most tokens of news a day.")
+    ] = None,
+    companies: Companies = None,
+    timezone: Timezone = None,
+) -> None:
+    """Serve decisions, reports and news scores over HTTP."""
+    require_extra("serve", "fastapi", "uvicorn")
+    import primoserve
+
+    primoserve.serve(
+        runs,
+        host=host,
+        port=port,
+        token=os.environ.get("PRIMO_TOKEN"),
+        data=primoserve.DataFiles(prices, features, news, companies, timezone),
+        model=model,
+        soft=soft,
+        day_tokens=day_tokens,
+    )
+
+
+def _amounts(option: str, text: str) -> dict[str, float]:
+    amounts = {}
+    for item in split_names(text) or []:
+        ticker, _, amount = (part.strip() for part in item.rpartition("="))
+        if not ticker:
+            raise InputError(f"{option}: cannot read {item!r}. Write it like A=1000,B=5.")
+        if ticker in amounts:
+            raise InputError(f"{option}: {ticker} is listed twice. Give its total once.")
+        amounts[ticker] = _number(option, amount)
+    return amounts
+
+
+def _number(option: str, text: str) -> float:
+    try:
+        return float(text)
+    except ValueError:
+        raise InputError(f"{option}: {text!r} is not a number. Write it like 1234.5.") from None
