@@ -1,0 +1,100 @@
+"""The bodies of requests and replies."""
+
+from datetime import date
+from typing import Annotated
+
+from pydantic import BaseModel, ConfigDict, Field, StrictFloat, StrictInt
+
+from primogpt.days import Article, TickerDay, move_bin
+from primolab.orders import MAX_CASH, MAX_SHARES
+
+MAX_DAYS, MAX_ARTICLES = 64, 250
+
+Ticker = Annotated[str, Field(min_length=1, max_length=40)]
+Money = Annotated[StrictFloat, Field(ge=0, le=MAX_CASH)]
+Shares = Annotated[StrictInt, Field(ge=-MAX_SHARES, le=MAX_SHARES)]
+
+
+class Request(BaseModel):
+    model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
+
+
+class DecisionRequest(Request):
+    cash: Money | dict[Ticker, Money] = Field(
+        description="One sum, or each account's in a run with an account for each ticker.",
+        examples=[100_000],
+    )
+    holdings: dict[Ticker, Shares] = Field({}, description="Negative if short.", examples=[{}])
+    session: date | None = Field(None, description="By default, the next.")
+    seed: StrictInt | None = Field(None, description="By default, all seeds act together.")
+    skip: list[Ticker] = Field([], description="Tickers to leave alone.", examples=[[]])
+
+
+class Order(BaseModel):
+    ticker: str
+    shares: int = Field(description="Negative for a sale.")
+
+
+class DecisionReply(BaseModel):
+    session: date
+    orders: list[Order]
+    features: dict[str, dict[str, float | None]] = Field(description="What each ticker showed.")
+    seeds: list[int]
+    trained_through: date
+    notes: list[str]
+
+
+class NewsArticle(Request):
+    headline: str = Field(min_length=1, pattern=r"\S")
+    summary: str = ""
+
+
+class NewsDay(Request):
+    ticker: Ticker
+    articles: list[NewsArticle] = Field(max_length=MAX_ARTICLES, description="Newest first.")
+    last_move: StrictFloat | None = Field(
+        None, ge=-1, le=1_000, description="The last session's return, such as 0.013."
+    )
+    company: str = Field("", description="Facts about the company, if the model was shown any.")
+
+    def ticker_day(self) -> TickerDay:
+        move = None if self.last_move is None else move_bin(self.last_move)
+        articles = tuple(Article(item.headline, item.summary) for item in self.articles)
+        return TickerDay(self.ticker.upper(), move, articles, self.company)
+
+
+class ScoreRequest(Request):
+    days: list[NewsDay] = Field(min_length=1, max_length=MAX_DAYS)
+
+
+class ScoreReply(BaseModel):
+    model: str
+    prompt_version: str
+    scores: list[dict[str, int | float]] = Field(
+        description="For each day, the seven features and the number of articles that were read."
+    )
+
+
+class RunSummary(BaseModel):
+    name: str
+    env: str
+    fill: str
+    per_ticker: bool
+    tickers: list[str]
+    test: list[date]
+    algorithm: str | None = None
+    seeds: list[int] = []
+    refit: bool
+
+
+class Health(BaseModel):
+    status: str = "ok"
+
+
+class Fault(BaseModel):
+    field: str
+    message: str
+
+
+class Faults(BaseModel):
+    detail: list[Fault]
