@@ -4,6 +4,8 @@ from primolab import load_study
 from qtcore.files import shipped
 from support.markets import write_study
 
+STUDIES = sorted(set(shipped("studies").rglob("*.toml")) - {shipped("studies/published.toml")})
+
 
 def test_only_data_is_required_and_paths_are_relative_to_the_study(tmp_path):
     study = load_study(write_study(tmp_path))
@@ -26,7 +28,7 @@ def test_a_study_saved_on_windows_reads_the_same(tmp_path):
     assert (clean.agent.algorithm, clean.data.tickers) == ("sac", ["SIM1"])
 
 
-@pytest.mark.parametrize("path", sorted(shipped("studies").rglob("*.toml")), ids=lambda p: p.stem)
+@pytest.mark.parametrize("path", STUDIES, ids=lambda path: f"{path.parent.name}-{path.stem}")
 def test_the_shipped_studies_are_valid(path):
     assert load_study(path).data.test.start.year >= 2019
 
@@ -41,6 +43,9 @@ def test_the_shipped_studies_are_valid(path):
         ("", "[agent]\nseeds = 0", "agent.seeds"),
         ("", "[agent]\nseeds = 1_000_000_000_000", "at most 1000"),
         ("", "[market]\ncost_bps = -1", "market.cost_bps"),
+        ("", "[agent]\nseeds = true", "agent.seeds"),
+        ("", "[market]\ncash = '100.000'", "market.cash: write a number without quotes"),
+        ("validation = ['11/01/2023', '12/01/2023']", "", "in the form 2024-07-31"),
         ("", "[market]\ncash = nan", "market.cash"),
         ("", "[market]\nfill = 'open'", "'next-open' or 'close'"),
         ("", "[market]\nexchange = 'MOON'", "Unknown exchange"),

@@ -62,3 +62,21 @@ def transfer(
     show(outcome.results)
     print(outcome.summary.round(2).to_string(index=False))
     print(f"Report: {out / 'report.html'}")
+
+
+@app.command()
+def reproduce(
+    paper: Annotated[str, typer.Argument(metavar="primo|qtmrl|rl4fin")],
+    out: Out,
+    data: Annotated[Path | None, typer.Option(help="Read this folder; download nothing.")] = None,
+    features: Annotated[Path | None, typer.Option(help="Your scores of Primo's tickers.")] = None,
+    full: Annotated[bool, typer.Option("--full", help="The paper's agents and budgets.")] = False,
+    workers: Workers = None,
+    force: Force = False,
+) -> None:
+    """Rerun a paper's tables, and set the measured figures beside the published ones."""
+    from primolab import reproduce, run_locally
+
+    runner = partial(run_locally, workers=workers)
+    reproduce(paper, out, data=data, features=features, full=full, runner=runner, force=force)
+    print((out / "summary.txt").read_text("utf-8"), end="")

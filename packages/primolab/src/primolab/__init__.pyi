@@ -6,6 +6,7 @@ from .decisions import Desk as Desk
 from .decisions import decide as decide
 from .demo import run_demo as run_demo
 from .inputs import Extensions as Extensions
+from .reproductions import reproduce as reproduce
 from .results import Results as Results
 from .runs import backtest_run as backtest_run
 from .runs import run_study as run_study

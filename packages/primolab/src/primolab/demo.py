@@ -12,8 +12,8 @@ from primolab.headlines import TO_LEARN_FROM, UNSEEN
 from primolab.inputs import Extensions
 from primolab.results import Results
 from primolab.runs import run_study
+from primolab.workspace import in_steps
 from qtcore.clock import Clock
-from qtcore.files import refuse_overwrite
 from qtcore.progress import console
 from qtcore.simulation import Simulation, simulate_market
 from qtcore.writing import write_table
@@ -62,37 +62,30 @@ def run_demo(
 ) -> Demo:
     """Simulate, fine-tune, score, train and report, and leave every step's files in `out`."""
     out = Path(out)
-    unfinished = out / ".unfinished"
-    resuming = unfinished.exists()
-    refuse_overwrite(out, force or resuming)
-    out.mkdir(parents=True, exist_ok=True)
-    unfinished.touch()
+    with in_steps(out, f"{model} {days}", force) as step:
+        console.print(f"1/4 Simulating {days:,} days of a market whose headlines move its price")
+        market = simulate_market(days=days, feature="sentiment")
+        news = _news(market)
+        write_table(market.prices, out / "prices.csv")
+        write_table(news, out / "news.jsonl")
+        write_examples(_examples(market), out / "examples.json", force=True)
 
-    console.print(f"1/4 Simulating {days:,} days of a market whose headlines move its price")
-    market = simulate_market(days=days, feature="sentiment")
-    news = _news(market)
-    write_table(market.prices, out / "prices.csv")
-    write_table(news, out / "news.jsonl")
-    write_examples(_examples(market), out / "examples.json", force=True)
-
-    console.print(f"2/4 Fine-tuning {model} with QLoRA")
-    if not (resuming and (out / "adapter").exists()):
+        adapter = out / "adapter"
         recipe = Recipe.load("cpu", epochs=2, learning_rate=1e-3, validation_share=0)
-        finetune(out / "examples.json", model, out / "adapter", recipe, force=True)
+        step(
+            f"2/4 Fine-tuning {model} with QLoRA",
+            lambda: finetune(out / "examples.json", model, adapter, recipe, force=True),
+        )
 
-    console.print("3/4 Scoring the headlines with the base model and with the tuned one")
-    base, tuned = (score(news, market.prices, one, cache=False) for one in (model, out / "adapter"))
-    write_features(tuned, out / "features.csv", force=True)
+        console.print("3/4 Scoring the headlines with the base model and with the tuned one")
+        base, tuned = (score(news, market.prices, one, cache=False) for one in (model, adapter))
+        write_features(tuned, out / "features.csv", force=True)
 
-    console.print("4/4 Training agents on the tuned model's features")
-    split = days * 3 // 4
-    ends = market.sessions[[0, split - 1, split, -1]].strftime("%Y-%m-%d")
-    (out / "study.toml").write_text(STUDY.format(*ends))
-    oracle = Extensions(strategies={"oracle": market.oracle(market.sessions[split])})
-    results = run_study(
-        out / "study.toml", out / "run", extensions=oracle, force=True, notes=[NOTICE]
-    )
-    unfinished.unlink()
+        console.print("4/4 Training agents on the tuned model's features")
+        study, split = out / "study.toml", days * 3 // 4
+        study.write_text(STUDY.format(*market.sessions[[0, split - 1, split, -1]].date))
+        oracle = Extensions(strategies={"oracle": market.oracle(market.sessions[split])})
+        results = run_study(study, out / "run", extensions=oracle, force=True, notes=[NOTICE])
     return Demo(_accuracy(base, market), _accuracy(tuned, market), results)
 
 

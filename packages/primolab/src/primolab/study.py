@@ -9,6 +9,7 @@ from typing import Annotated, Any, Literal, NamedTuple, Self
 
 from pydantic import (
     AfterValidator,
+    BeforeValidator,
     Field,
     PositiveInt,
     SerializeAsAny,
@@ -25,9 +26,20 @@ from qtcore.errors import InputError, invalid_settings
 from qtcore.reading import DateOrder, DecimalMark
 from qtcore.rules import Rules, Settings
 
+BACKSLASHES = "a path with backslashes needs 'single quotes'"
+
 
 def _beside_study(path: Path, info: ValidationInfo) -> Path:
+    if not str(path).isprintable():
+        raise ValueError(BACKSLASHES)
     return ((info.context or Path()) / path.expanduser()).resolve()
+
+
+def _day(given: Any) -> date:
+    try:
+        return date.fromisoformat(str(given).removesuffix(" 00:00:00"))
+    except ValueError:
+        raise ValueError(f"write the day {given} in the form 2024-07-31") from None
 
 
 def _distinct(names: list[str]) -> list[str]:
@@ -36,6 +48,7 @@ def _distinct(names: list[str]) -> list[str]:
     return names
 
 
+Day = Annotated[date, BeforeValidator(_day)]
 StudyPath = Annotated[Path, AfterValidator(_beside_study)]
 Names = Annotated[list[str], Field(max_length=20_000), AfterValidator(_distinct)]
 Ablation = Literal["no-news", "shuffled-news", "ohlcv-only"]
@@ -44,8 +57,8 @@ Ablation = Literal["no-news", "shuffled-news", "ohlcv-only"]
 class Period(NamedTuple):
     """Both ends are included."""
 
-    start: date
-    end: date
+    start: Day
+    end: Day
 
 
 class Data(Settings):
@@ -85,17 +98,18 @@ class Data(Settings):
 
 
 class Compare(Settings):
-    baselines: Names = Field(["buy-and-hold", "equal-weight", "momentum", "ma-20", "macd"])
-    index: str | None = Field(None, min_length=1)  # a ticker in the prices, bought and held
-    risk_free: float = Field(0, gt=-1, lt=1)  # a year, as a fraction
+    baselines: Names = Field(default=["buy-and-hold", "equal-weight", "momentum", "ma-20", "macd"])
+    index: str | None = Field(default=None, min_length=1)  # a ticker in the prices, bought and held
+    risk_free: float = Field(default=0, gt=-1, lt=1)  # a year, as a fraction
     ablations: list[Ablation] | None = None  # by default both, if there are features
     # The validation Sharpe ratio of every setting that was tried. `primo tune` writes it.
-    tuning_sharpes: list[float] = Field([])
+    tuning_sharpes: list[float] = Field(default=[])
     finrl_steps: PositiveInt | None = None  # of the finrl-* baselines; by default the paper's
 
     @field_validator("baselines")
     @classmethod
     def _known_baselines(cls, names: list[str]) -> list[str]:
+        names = _distinct([name.strip().lower() for name in names])
         for name in names:
             if name not in FINRL_BASELINES:
                 named_baseline(name)
@@ -197,7 +211,8 @@ def load_study(source: Study | str | Path) -> Study:
         text = path.read_text(encoding="utf-8-sig")
         tables = json.loads(text)["study"] if path.suffix == ".json" else tomllib.loads(text)
     except (ValueError, LookupError, TypeError) as error:
-        raise InputError(f"{path} is not a study in TOML, saved as UTF-8: {error}") from None
+        hint = f" Text needs quotes, a day is written 2024-07-31, and {BACKSLASHES}."
+        raise InputError(f"{path} is not a study in TOML and UTF-8: {error}.{hint}") from None
     return parse_study(tables, path)
 
 

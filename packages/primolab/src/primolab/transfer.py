@@ -20,6 +20,7 @@ from primolab.trained import learning_curves, trained_entries
 from primolab.workers import Runner, run_locally
 from primolab.workspace import resumable
 from primorl.agent import WEIGHTS, Agent
+from primorl.settings import AgentSettings
 from primorl.training import train, validation_sharpe
 from qtcore.errors import InputError, unknown_name
 from qtcore.files import refuse_overwrite, sha256
@@ -31,7 +32,7 @@ SUMMARY = "transfer.csv"
 DIRECT, SCRATCH = "direct", "scratch"
 # RL4FIN fine-tunes for 200 episodes, where it trains for 1,000.
 FINE_TUNING_SHARE = 0.2
-FIXED_RULES = ("env", "window", "action")
+FIXED = {"env", "window", "action", "algorithm", "shared", "hidden", "channels", "seeds"}
 
 
 @dataclass(frozen=True)
@@ -84,6 +85,7 @@ def transfer_run(
     source: str | None = None,
     steps: int | None = None,
     frozen: float = 0.5,
+    settings: dict[str, Any] | None = None,
     extensions: Extensions | None = None,
     runner: Runner = run_locally,
     force: bool = False,
@@ -93,29 +95,36 @@ def transfer_run(
     The agents are fine-tuned for `steps`, by default a fifth of their training, with the share
     `frozen` of their layers held still; 0 steps moves them as they are. Beside them run the
     untouched weights (`/direct`) and agents trained from nothing (`/scratch`). `source` names the
-    account to take if the run has one for each ticker. The output is a run folder.
+    account to take if the run has one for each ticker, and `settings` changes keys of [agent] for
+    fine-tuning. The output is a run folder.
     """
     run, out, extensions = Path(run), Path(out), extensions or Extensions()
     refuse_overwrite(out, force)
     if not 0 <= frozen <= 1 or (steps or 0) < 0:
         raise InputError("The frozen share must lie from 0 to 1, and the steps cannot be negative.")
+    if fixed := FIXED & {*(market or {}), *(settings or {})}:
+        raise InputError(f"The saved weights depend on {', '.join(fixed)}, so it cannot change.")
     saved = Manifest.read(run)
     folders = _source_folders(run, saved, source)
     sources = {seed: Agent.load(folder) for seed, folder in folders.items()}
     inputs = _target(saved, data or {}, market or {}, extensions)
-    _refuse_misfit(next(iter(sources.values())), saved, inputs)
+    lead = next(iter(sources.values()))
+    _refuse_misfit(lead, saved, inputs)
     baselines = baseline_entries(inputs, extensions.strategies)
+    usual = max(round(lead.settings.steps * FINE_TUNING_SHARE), 1)
+    changes = {"steps": steps or usual} | (settings or {})
+    tuning = None if steps == 0 else inputs.study.changed(agent=changes).agent
     jobs = [
         way
         for job in plan_jobs(inputs, extensions.reward)
-        for way in _ways(job, inputs, sources[job.key.seed], steps, frozen)
+        for way in _ways(job, inputs, sources[job.key.seed], tuning, frozen)
     ]
     [fold] = make_folds(inputs)
     fold_end = max(saved.fold_ends[0], inputs.panel.schedule["decided_at"][fold.known - 1])
     manifest = Manifest.describe(inputs.study, [job.key for job in jobs], [fold_end])
     manifest.inputs |= {str(one / WEIGHTS): sha256(one / WEIGHTS) for one in folders.values()}
 
-    recipe = [manifest.model_dump_json(), steps, frozen, extensions.fingerprint()]
+    recipe = [manifest.model_dump_json(), steps, frozen, settings, extensions.fingerprint()]
     with resumable(out, joblib.hash(recipe), force, FILE_NAME) as draft:
         agents = draft / AGENTS
         wanted = {agents / job.key.folder_name: job for job in jobs}
@@ -172,8 +181,6 @@ def _target(
     saved: Manifest, data: dict[str, Any], market: dict[str, Any], extensions: Extensions
 ) -> Inputs:
     study = saved.resolved_study().model_copy(update={"walk_forward": None})
-    if fixed := set(market) & set(FIXED_RULES):
-        raise InputError(f"The agents' shape depends on {', '.join(fixed)}, so it cannot change.")
     if "train" in data:
         data = {"validation": None} | data
     if study.market.single_ticker and len(data.get("tickers") or []) > 1:
@@ -204,7 +211,9 @@ def _refuse_misfit(source: Agent, saved: Manifest, inputs: Inputs) -> None:
         )
 
 
-def _ways(job: Job, inputs: Inputs, source: Agent, steps: int | None, frozen: float) -> list[Job]:
+def _ways(
+    job: Job, inputs: Inputs, source: Agent, tuning: AgentSettings | None, frozen: float
+) -> list[Job]:
     """Fine-tuned, direct and from scratch. The first is the run's agent."""
     common = vars(job) | {"test": inputs.test.select(job.panel.tickers), "source": source}
 
@@ -214,8 +223,6 @@ def _ways(job: Job, inputs: Inputs, source: Agent, steps: int | None, frozen: fl
         return TransferJob(**common | {"key": key, "frozen": None} | changes)
 
     scratch = way(SCRATCH, source=None)
-    if steps == 0:
+    if tuning is None:
         return [way(None), scratch]
-    steps = steps or max(round(job.settings.steps * FINE_TUNING_SHARE), 1)
-    shorter = job.settings.model_copy(update={"steps": steps})
-    return [way(None, settings=shorter, frozen=frozen), way(DIRECT), scratch]
+    return [way(None, settings=tuning, frozen=frozen), way(DIRECT), scratch]

@@ -1,7 +1,7 @@
-"""A folder in which work survives an interruption, and which becomes the output when done."""
+"""Folders in which work survives an interruption."""
 
 import shutil
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -12,6 +12,9 @@ from qtcore.files import refuse_overwrite, written_whole
 from qtcore.progress import console
 
 MARKER = "fingerprint"
+
+# Does the named work, unless an interrupted run has done it already.
+Step = Callable[[str, Callable[[], object]], None]
 
 
 @contextmanager
@@ -44,3 +47,25 @@ def resumable(out: Path, fingerprint: str, force: bool, made_with: str) -> Itera
         with written_whole(out) as final:
             draft.rename(final)
     shutil.rmtree(workspace)
+
+
+@contextmanager
+def in_steps(out: Path, fingerprint: str, force: bool) -> Iterator[Step]:
+    """Fill `out` in place with outputs that name each other's paths, each whole on its own."""
+    journal = out / ".unfinished"
+    done = journal.read_text("utf-8").splitlines() if journal.exists() else []
+    refuse_overwrite(out, force or bool(done))
+    out.mkdir(parents=True, exist_ok=True)
+    if done[:1] != [fingerprint]:
+        done = [fingerprint]
+    journal.write_text("\n".join(done), "utf-8")
+
+    def step(name: str, work: Callable[[], object]) -> None:
+        if name not in done:
+            console.print(name)
+            work()
+            done.append(name)
+            journal.write_text("\n".join(done), "utf-8")
+
+    yield step
+    journal.unlink()

@@ -26,7 +26,8 @@ class TimeConvolution(BaseFeaturesExtractor):
     """Gives (batch, ticker, features): a summary of each ticker's window, and its latest bar.
 
     The convolution strides by its own width, which makes it a single matrix product, and its
-    output is averaged over time.
+    output is averaged over time. Each feature passes a gate, which weight decay closes unless the
+    feature is of use; without it, dozens of indicators are enough to memorise a training period.
     """
 
     def __init__(
@@ -37,6 +38,7 @@ class TimeConvolution(BaseFeaturesExtractor):
         super().__init__(observation_space, channels[-1] + columns + ACCOUNT_FIELDS)
         self.block, self.columns, self.patch = block, columns, kernel * columns
         self.start = window % kernel * columns
+        self.gate = nn.Parameter(torch.ones(self.features_dim))
         self.layers = nn.Sequential()
         for inputs, outputs in pairwise([self.patch, *channels]):
             self.layers.extend([nn.Linear(inputs, outputs), nn.Tanh()])
@@ -45,7 +47,7 @@ class TimeConvolution(BaseFeaturesExtractor):
         blocks = observations.unflatten(1, (-1, self.block))
         patches = blocks[..., self.start : -ACCOUNT_FIELDS].unflatten(2, (-1, self.patch))
         latest = blocks[..., -self.columns - ACCOUNT_FIELDS :]
-        return torch.cat([self.layers(patches).mean(dim=2), latest], dim=2)
+        return self.gate * torch.cat([self.layers(patches).mean(dim=2), latest], dim=2)
 
 
 class GridConvolution(BaseFeaturesExtractor):

@@ -39,7 +39,7 @@ class AgentSettings(Settings):
     @field_validator("seeds", mode="before")
     @classmethod
     def _count_or_list(cls, seeds: Any) -> Any:
-        if isinstance(seeds, int):
+        if type(seeds) is int:
             return list(range(min(seeds, MAX_SEEDS + 1)))
         if isinstance(seeds, list) and len(set(map(str, seeds))) < len(seeds):
             raise ValueError("a seed is listed twice")

@@ -4,7 +4,14 @@ from typing import Annotated, Any, ClassVar, Literal
 
 import gymnasium
 import pandas as pd
-from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Field,
+    ValidatorFunctionWrapHandler,
+    field_validator,
+    model_validator,
+)
 
 from qtcore.arrays import Flags, Floats
 from qtcore.bars import INTERVAL, Candles
@@ -21,6 +28,15 @@ class Settings(BaseModel):
     """A table of a study file, in which an unknown key is an error."""
 
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+    @field_validator("*", mode="wrap")
+    @classmethod
+    def _numbers_unquoted(cls, given: Any, validate: ValidatorFunctionWrapHandler) -> Any:
+        """Refuse "100.000", which may mean a hundred or a hundred thousand, and `true` for 1."""
+        value = validate(given)
+        if type(value) in (int, float) and isinstance(given, str | bool):
+            raise ValueError("write a number without quotes, such as 100_000 or 0.5")
+        return value
 
 
 class Rules(Settings):

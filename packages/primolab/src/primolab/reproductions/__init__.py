@@ -1,0 +1,55 @@
+"""Rerun a paper's tables, and set the measured figures beside the published ones."""
+
+from pathlib import Path
+
+import pandas as pd
+
+from primolab.reproductions import papers
+from primolab.reproductions.bench import Bench
+from primolab.workers import Runner, run_locally
+from primolab.workspace import in_steps
+from qtcore.errors import InputError, unknown_name
+from qtcore.files import written_whole
+from qtcore.writing import write_table
+
+PAPERS = {"primo": papers.primo, "qtmrl": papers.qtmrl, "rl4fin": papers.rl4fin}
+DOWNLOADS = Path("data/downloads/papers")
+SUMMARY = "summary.txt"
+
+
+def reproduce(
+    paper: str,
+    out: str | Path,
+    *,
+    data: str | Path | None = None,
+    features: str | Path | None = None,
+    full: bool = False,
+    runner: Runner = run_locally,
+    force: bool = False,
+) -> dict[str, pd.DataFrame]:
+    """Run a paper's studies into `out`, and give its tables by name.
+
+    Without a `data` folder, what is missing is downloaded. `features` are a model's scores for
+    Primo's five tickers. `full` trains the paper's own agents for its own budgets, which takes days
+    on a small machine. The tables are also written as CSV files, and together as summary.txt.
+    """
+    if paper not in PAPERS:
+        raise unknown_name("paper", paper, PAPERS)
+    for given in filter(None, (data, features)):
+        if not Path(given).exists():
+            raise InputError(f"There is no {given}. Check the path, or leave the option out.")
+    out, folder = Path(out), Path(data or DOWNLOADS).resolve()
+    own = Path(features).resolve() if features else None
+    with in_steps(out, f"{paper} {folder} {own} {full}", force) as step:
+        bench = Bench(out, folder, data is None, own, full, runner, step)
+        PAPERS[paper](bench)
+        tables = bench.tables()
+        for name, table in tables.items():
+            write_table(table, out / f"{name}.csv")
+        shown = [
+            f"{name}\n{table.round(3).to_string(index=False, na_rep='')}"
+            for name, table in tables.items()
+        ]
+        with written_whole(out / SUMMARY) as draft:
+            draft.write_text("\n\n".join(["\n".join(bench.notes), *shown]) + "\n", "utf-8")
+    return tables
