@@ -60,11 +60,14 @@ def make_example(
     """
     move = last_move if isinstance(last_move, str | None) else move_bin(last_move)
     day = TickerDay(ticker, move, tuple(map(_as_article, articles)), company)
+    place = f"The scores of {ticker} on {date}"
+    if not hasattr(scores, "keys") and len(scores) != len(FEATURES):
+        raise InputError(f"{place} are not seven. Give them by name, or in the order of FEATURES.")
+    named: Any = scores if hasattr(scores, "keys") else zip(FEATURES, scores, strict=True)
     try:
-        named = scores if isinstance(scores, Mapping) else dict(zip(FEATURES, scores, strict=True))
         output = answer_text(check_answer(dict(named)))
     except ValidationError as error:
-        raise invalid_settings(f"The scores of {ticker} on {date}", error) from None
+        raise invalid_settings(place, error) from None
     return {
         "instruction": INSTRUCTION,
         "input": day_text(day),

@@ -27,7 +27,7 @@ CALL_ATTEMPTS = 7
 ANSWER_ATTEMPTS = 3
 MAX_WAIT_SECONDS = 120
 MAX_CONCURRENCY = 512
-BACKOFF = wait_exponential_jitter(initial=0.5, max=30, jitter=0.5)
+BACKOFF = wait_exponential_jitter(multiplier=0.5, max=30, jitter=0.5)
 
 _CORRECTION = HumanMessage("Reply with the JSON object alone, and keep every value on its scale.")
 

@@ -109,7 +109,7 @@ def grade_prices(
     tables = {}
     for ticker, rows in scores.groupby("ticker"):
         rows = rows.droplevel("ticker")
-        moves = _moves(bars[ticker], rows.index, clock, end).dropna(subset="next")
+        moves = _moves(bars[ticker], rows.index, clock, start, end)
         if moves.empty:
             raise InputError(
                 f"{source_name(prices)} has no prices of {ticker} on the days of its features. "
@@ -120,21 +120,24 @@ def grade_prices(
 
 
 def _moves(
-    bars: pd.DataFrame, sessions: pd.DatetimeIndex, clock: Clock, end: Day | None
+    bars: pd.DataFrame, sessions: pd.DatetimeIndex, clock: Clock, start: Day | None, end: Day | None
 ) -> pd.DataFrame:
-    """The moves around each decision. None reaches past the period's last close."""
-    bars = bars.loc[: check_period(None, end)[1]]
-    earlier, past, coming = (bars_at(bars, sessions, clock, n - clock.bar_lag) for n in (-1, 0, 1))
+    """The moves around each decision whose next move lies wholly inside the period."""
+    bars = bars.loc[slice(*check_period(start, end))]
+    past, coming = (bars_at(bars, sessions, clock, n - clock.bar_lag) for n in (0, 1))
     tradable = coming["move"]
     if clock.fill == "next-open":
         sold = bars["open"].shift(-1).where(bars.index != bars.index.max(), bars["close"])
         tradable = (sold / bars["open"] - 1).reindex(sessions)
-    moves = {"earlier": earlier["move"], "past": past["move"], "next": coming["move"]}
-    return pd.DataFrame(moves | {"tradable": tradable})
+    moves = pd.DataFrame({"past": past["move"], "next": coming["move"], "tradable": tradable})
+    return moves[past["close"].notna() & coming["close"].notna()]
 
 
 def _against_moves(scores: pd.DataFrame, moves: pd.DataFrame) -> pd.DataFrame:
-    went_up = moves["next"] > 0
+    # The authors' conventions: no change counts as up, and a score of zero repeats the last move
+    # of the row before, which for the first row is up.
+    went_up = moves["next"] >= 0
+    repeated = (moves["past"] >= 0).shift(fill_value=True)
     relevant = scores.get("news_relevance", 1) != 0
     if {"sentiment", "trend_direction"} <= set(scores):
         scores = scores.assign(
@@ -142,8 +145,7 @@ def _against_moves(scores: pd.DataFrame, moves: pd.DataFrame) -> pd.DataFrame:
         )
 
     def accuracy(score: pd.Series) -> float:
-        # As in the authors' code, a zero repeats the direction of the row before.
-        return ((score > 0).where(score != 0, moves["earlier"] > 0) == went_up).mean()
+        return ((score > 0).where(score != 0, repeated) == went_up).mean()
 
     rows = {
         name: {

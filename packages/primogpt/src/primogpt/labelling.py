@@ -57,7 +57,7 @@ class Teacher:
             named = getattr(model, "model_name", None) or getattr(model, "model", None)
             self.name = str(named or type(model).__name__)
             address = getattr(model, "openai_api_base", None) or getattr(model, "base_url", None)
-            self.identity = json.dumps([address, model.dict()], sort_keys=True, default=str)
+            self.identity = json.dumps([address, model.asdict()], sort_keys=True, default=str)
 
     def chat(self) -> BaseChatModel:
         if not isinstance(self._model, str):
