@@ -50,14 +50,14 @@ class Outcomes:
         self.all: list[Outcome] = []
         self.by_strategy: dict[str, dict[str, list[Outcome]]] = {}
         tickers = dict.fromkeys(ticker for entry in entries for ticker in entry.panel.tickers)
-        trades = []
+        ticker_type, trades = pd.CategoricalDtype(list(tickers)), []
         for entry in sorted(entries, key=lambda entry: ROLES.index(entry.role)):
             record = entry.trade(study.market)
             outcome = self._summarise(entry, record)
             self.all.append(outcome)
             accounts = self.by_strategy.setdefault(entry.strategy, {})
             accounts.setdefault(entry.account, []).append(outcome)
-            trades.append(record.trades().astype({"ticker": pd.CategoricalDtype(list(tickers))}))
+            trades.append(record.trades().astype({"ticker": ticker_type}))
         self.trades = self._stack(trades)
 
     @cached_property

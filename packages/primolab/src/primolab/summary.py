@@ -1,7 +1,7 @@
 """A run's tables as text, for the report and the terminal alike."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Collection
 from typing import NamedTuple
 
 import pandas as pd
@@ -9,26 +9,30 @@ import pandas as pd
 from primolab.outcomes import MEAN
 from primolab.verdict import call_of, p_text
 
-# The heading and format of each column of metrics.csv.
-MEASURES = {
-    "cumulative_return": ("Return", ".1%"),
+# The heading and format of each column of metrics.csv, in the report's three tables.
+MAIN_MEASURES = {
+    "cumulative_return": ("Return", ",.1%"),
     "sharpe": ("Sharpe", ".2f"),
     "volatility": ("Volatility", ".1%"),
     "max_drawdown": ("Drawdown", ".1%"),
-    "annual_return": ("Annual return", ".1%"),
+}
+RISK_MEASURES = {
+    "annual_return": ("Annual return", ",.1%"),
     "daily_volatility": ("Daily volatility", ".2%"),
     "sortino": ("Sortino", ".2f"),
     "calmar": ("Calmar", ".2f"),
     "cvar": ("CVaR 5%", ".2%"),
+    "deflated_sharpe": ("Deflated Sharpe", ".0%"),
+}
+TRADING_MEASURES = {
     "turnover": ("Turnover a year", ",.1f"),
     "exposure": ("Exposure", ".0%"),
     "costs": ("Costs", ",.0f"),
-    "hit_rate": ("Hit rate", ".0%"),
-    "outperformance_rate": ("Right side", ".0%"),
     "trades": ("Trades", ",.0f"),
-    "deflated_sharpe": ("Deflated Sharpe", ".0%"),
+    "hit_rate": ("Hit rate", ".0%"),
+    "outperformance_rate": ("Outperformance rate", ".0%"),
 }
-MAIN_MEASURES = list(MEASURES)[:4]
+MEASURES = MAIN_MEASURES | RISK_MEASURES | TRADING_MEASURES
 WITH_SPREAD = ("cumulative_return", "sharpe")
 CALLS = {"better": "better", "worse": "worse", "undecided": "cannot tell", "same": "the same"}
 # Annualising a few minutes can give figures with hundreds of digits.
@@ -49,7 +53,7 @@ def main_account(table: pd.DataFrame) -> pd.DataFrame:
     return means if len(means) else table
 
 
-def metrics_table(metrics: pd.DataFrame, measures: Sequence[str] = MAIN_MEASURES) -> Table:
+def metrics_table(metrics: pd.DataFrame, measures: Collection[str] = MAIN_MEASURES) -> Table:
     """Each strategy's median over seeds, with the range of its return and Sharpe ratio."""
     rows = [
         [str(strategy), *(_over_seeds(seeds[name], name) for name in measures)]

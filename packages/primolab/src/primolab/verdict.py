@@ -9,7 +9,7 @@ from typing import Any, Literal
 import pandas as pd
 
 from primolab.audit import Finding
-from primolab.outcomes import MEAN, Outcomes
+from primolab.outcomes import Outcomes
 from qtcore.statistics import LEVEL, MIN_BARS, SAME_SHARPE, evidence_needed, luckiest_sharpe
 
 Call = Literal["better", "worse", "undecided", "same"]
@@ -111,7 +111,7 @@ def _figures(outcomes: Outcomes, strategy: str, benchmark: str | None) -> str:
             + (f" (means of {len(seeds)} seeds)" if len(seeds) > 1 else "")
         )
     tickers = len(outcomes.accounts)
-    scope = f", on average over {tickers} ticker(s)" if outcomes.main_account == MEAN else ""
+    scope = f", on average over {tickers} tickers" if tickers > 1 else ""
     return f"In {len(outcomes.dates):,} test bars{scope}, {', and '.join(parts)}."
 
 
@@ -203,6 +203,8 @@ def _warnings(outcomes: Outcomes, strategy: str) -> Iterator[str]:
     unit = "seeds" if len(accounts) == 1 else "runs (seeds times tickers)"
     for habit, count in Counter(run.habit for run in runs if run.habit).items():
         yield f"In {count} of {len(runs)} {unit}, {strategy} {habit}, which needs no training."
+    if ruined := sum(run.equity[-1] == 0 for run in runs):
+        yield f"In {ruined} of {len(runs)} {unit}, {strategy} lost all its money."
     if (seeds := len(runs) // len(accounts)) < ENOUGH_SEEDS:
         yield (
             f"With {seeds} seed(s), the luck of training is "

@@ -10,7 +10,7 @@ from arch.bootstrap import CircularBlockBootstrap
 from numpy.typing import ArrayLike
 from scipy.special import ndtr, ndtri, stdtr, stdtrit
 
-from qtcore.arrays import Floats
+from qtcore.arrays import Floats, Integers
 from qtcore.metrics import FLAT, excess_returns, sharpe_ratio
 
 LEVEL = 0.05
@@ -180,7 +180,7 @@ def _block_length(bars: int) -> int:
 
 
 @lru_cache(maxsize=2)
-def _resampling(bars: int) -> tuple[Floats, Floats]:
+def _resampling(bars: int) -> tuple[Integers, Floats]:
     """The first bar of each run, and how often each resample draws each run."""
     run = math.ceil(bars / MAX_RUNS)
     starts = np.arange(0, bars, run)

@@ -117,7 +117,7 @@ def _samples(news: Floats, in_test: Flags) -> list[Flags]:
 
     A leak in a part of the file, or in rare news, would be diluted in the whole span.
     """
-    has_news = news.any(axis=1)
+    has_news = np.count_nonzero(news, axis=1) > 0
     span = np.logical_or.accumulate(has_news) & np.logical_or.accumulate(has_news[::-1])[::-1]
     return [span, in_test, has_news]
 

@@ -25,7 +25,8 @@ def coverage_gaps(inputs: Inputs) -> Iterator[Finding | Remark]:
     # Beyond a ticker's first and last row there is no gap: a period that reaches there is refused.
     spans = inputs.features.groupby("ticker")["available_at"].agg(["min", "max"])
     decisions = inputs.panel.clock.decision_times(sessions)
-    long, short = [], []
+    long: list[str] = []
+    short: list[str] = []
     for column, ticker in enumerate(inputs.panel.tickers):
         if ticker not in spans.index:
             continue
@@ -59,7 +60,7 @@ def coverage_gaps(inputs: Inputs) -> Iterator[Finding | Remark]:
 def _coverage(inputs: Inputs, features: pd.DataFrame) -> tuple[pd.DatetimeIndex, Flags, Flags]:
     """The sessions, and for each of them and each ticker whether it traded and had news."""
     panel = inputs.panel
-    has_news = panel.news.any(axis=2)
+    has_news = np.count_nonzero(panel.news, axis=2) > 0
     if "articles" in features:
         # Articles that all scored 0 are news too.
         counted = features[features["articles"] > 0]

@@ -13,8 +13,8 @@ from primolab.report.behaviour import MAX_FEATURES, Behaviour
 from primolab.report.performance import ACTION_SHARE, Performance
 from primolab.report.plots import Figure
 from primolab.summary import (
-    MAIN_MEASURES,
-    MEASURES,
+    RISK_MEASURES,
+    TRADING_MEASURES,
     accounts_table,
     comparisons_table,
     metrics_table,
@@ -65,7 +65,8 @@ def render_report(
         notes=notes,
         rerun=rerun,
         main_table=metrics_table(results.metrics),
-        other_table=metrics_table(results.metrics, list(MEASURES)[len(MAIN_MEASURES) :]),
+        risk_table=metrics_table(results.metrics, RISK_MEASURES),
+        trading_table=metrics_table(results.metrics, TRADING_MEASURES),
         comparisons=comparisons_table(results.comparisons),
         accounts=accounts,
         behaviour=behaviour,

@@ -67,7 +67,7 @@ class Behaviour:
         limit = float(np.abs(weights).max()) or 1.0
         shorts = (weights < 0).any()
         scale = {"zmin": -limit} if shorts else {"zmin": 0, "colorscale": [[0, "#fff"], [1, LEAD]]}
-        colours = {"zmax": limit, "colorbar": {"tickformat": ".1~%", "thickness": 12}} | scale
+        colours = {"zmax": limit, "colorbar": {"tickformat": ".2~%", "thickness": 12}} | scale
         return figure(
             [_map(x, self.tickers, weights) | {"zhoverformat": ".1%"} | colours],
             100 + 20 * max(len(self.shown), 4),

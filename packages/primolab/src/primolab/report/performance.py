@@ -128,6 +128,7 @@ class Performance:
         colour, width = self.colours[name], 2.4 if name in self.leading else 1.2
         banded = len(seeds) > 1 and name in [self.subject, *self.outcomes.named("ablation")]
         median = line(x, np.median(seeds, axis=0), name, colour, width=width)
+        median["zorder"] = int(name in self.leading)
         return [*(band(x, seeds, name, colour) if banded else []), median]
 
 
