@@ -111,7 +111,7 @@ def test_an_article_goes_to_each_ticker_it_lists(name):
 
 
 def test_primogpts_inputs_mix_three_clocks():
-    with pytest.raises(InputError, match=r"row 3: .* no time zone"):
+    with pytest.raises(InputError, match=r"row 3: .* no time zone.*Europe/Berlin"):
         read_news(LAYOUTS / "primogpt-inputs_ACME.csv")
     news = read_news(LAYOUTS / "primogpt-inputs_ACME.csv", timezone="Europe/Berlin")
     assert news["source"].tolist() == ["Press release", "Yahoo", "CNBC"]

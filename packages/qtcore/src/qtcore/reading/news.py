@@ -10,7 +10,7 @@ from qtcore.reading.merging import merge
 from qtcore.reading.names import NEWS
 from qtcore.reading.outlets import NEW_YORK, PRESS_RELEASE, later_reading
 from qtcore.reading.records import parse_json
-from qtcore.reading.request import DateOrder, Request
+from qtcore.reading.request import DateOrder, Request, option
 from qtcore.reading.sources import Source, read_tables, source_name
 from qtcore.reading.table import Table, as_text
 from qtcore.reading.tickers import ticker_in_name, with_tickers
@@ -50,7 +50,14 @@ def _unpacked(table: Table) -> Iterator[Table]:
     if "headline" not in keys and {"news", "pressreleases"} <= keys:
         # PrimoGPT's inputs, which came from Finnhub. Its news is in the downloader's own zone.
         table = replace(table, ticker=table.request.ticker or ticker_in_name(table.name))
-        yield replace(table, cells=_embedded(table, "news"), finnhub=True)
+        articles = _embedded(table, "news")
+        if len(articles) and table.request.timezone is None:
+            raise InputError(
+                f"{table.place(articles.index[0])}: the articles have no time zone. Name that of "
+                "the computer that fetched them, which for the authors' files is "
+                f"{option('timezone', 'Europe/Berlin')}."
+            )
+        yield replace(table, cells=articles, finnhub=True)
         releases = _embedded(table, "press_releases").assign(source=PRESS_RELEASE)
         yield replace(table, cells=releases, zone=NEW_YORK)
     elif keys == {"symbol", "datetime", "headline", "description", "url"}:
