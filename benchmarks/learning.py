@@ -10,35 +10,57 @@ from dataclasses import replace
 import numpy as np
 
 from primorl import agent_settings, market_rules, train
-from qtcore import backtest, follow, simulate_market
+from qtcore import backtest, simulate_market
 from qtcore.metrics import sharpe_ratio
 
 MARKET_SEEDS = (101, 102, 103)
 TRAIN, TEST = range(60, 3_060), range(3_060, 5_060)
 CASES = {
-    "ppo-1": ("ppo", 1),
-    "ppo-5": ("ppo", 5),
-    "ppo-50": ("ppo", 50),
-    "a2c": ("a2c", 1),
-    "sac": ("sac", 1),
-    "td3": ("td3", 1),
-    "ddpg": ("ddpg", 1),
-    "no-news": ("ppo", 1),
+    "ppo-1": ("primorl", "ppo", 1),
+    "ppo-5": ("primorl", "ppo", 5),
+    "ppo-50": ("primorl", "ppo", 50),
+    "a2c": ("primorl", "a2c", 1),
+    "sac": ("primorl", "sac", 1),
+    "td3": ("primorl", "td3", 1),
+    "ddpg": ("primorl", "ddpg", 1),
+    "no-news": ("primorl", "ppo", 1),
+    "qtmrl": ("qtmrl", "a2c", 1),
+    "rl4fin": ("rl4fin", "ddqn", 1),
 }
+
+
+def oracles(market, rules, test):
+    """Traders that know the signal, and act on it through the environment's own rules.
+
+    Where actions are discrete, there is one for each threshold and the best in hindsight counts.
+    """
+    signal, ready = market.signal[test.first :], test.ready(slice(test.first, None))
+    plans = {
+        "primorl": [market.best_weights[test.first :]],
+        "qtmrl": [signal > threshold for threshold in range(-1, 3)],
+        "rl4fin": [1 - np.sign(signal) * (abs(signal) > threshold) for threshold in range(3)],
+    }
+    return [
+        lambda ledger, plan=plan: rules.orders(plan[ledger.accounts.row], ledger, ready)
+        for plan in plans[rules.env]
+    ]
 
 
 def measure(case, market_seed, seeds):
     """The oracle's Sharpe ratio and the median seed's."""
-    algorithm, tickers = CASES[case]
-    rules, market = market_rules(), simulate_market(tickers, TEST.stop, market_seed)
+    env, algorithm, tickers = CASES[case]
+    rules, market = market_rules(env), simulate_market(tickers, TEST.stop, market_seed)
     panel = rules.build_panel(market.prices, market.features)
     if case == "no-news":
         panel = replace(panel, news=np.zeros_like(panel.news))
-    test, settings = panel.period(TEST), agent_settings(algorithm=algorithm)
+    test, settings = panel.period(TEST), agent_settings(env, algorithm=algorithm)
     agents = [train(panel.period(TRAIN), rules, settings, seed).agent for seed in range(seeds)]
-    traders = [follow(market.oracle(test.dates[0])), *(agent.trader(test) for agent in agents)]
-    oracle, *ours = (sharpe_ratio(backtest(test, rules, one).returns, 252) for one in traders)
-    return oracle, np.median(ours)
+
+    def sharpe(trader):
+        return sharpe_ratio(backtest(test, rules, trader).returns, panel.periods_per_year)
+
+    oracle = max(map(sharpe, oracles(market, rules, test)))
+    return oracle, np.median([sharpe(agent.trader(test)) for agent in agents])
 
 
 def main():

@@ -55,7 +55,8 @@ class Agent:
                 f"and cannot trade {len(panel.tickers)}. One with shared = true can."
             )
 
-    def save(self, folder: Path) -> None:
+    def save(self, folder: str | Path) -> None:
+        folder = Path(folder)
         folder.mkdir(parents=True, exist_ok=True)
         # Copies, because safetensors refuses layers that the actor and the critic both hold.
         weights = {name: values.clone() for name, values in self.policy.state_dict().items()}

@@ -35,14 +35,19 @@ ALGORITHMS: dict[str, type[AgentSettings]] = {
 }
 
 Q_LEARNERS = ("ddqn", "dqn", "dueling-ddqn")
+_CONVOLVING = {
+    "steps": 300_000,
+    "copies": 64,
+    "channels": [4],
+    "learning_rate": 1e-2,
+    "l2": 3e-3,
+    "ent_coef": 0.05,
+}
 
 # The algorithms that can act in each environment, its default first, and what it changes in them.
 DEFAULTS: dict[str, dict[str, dict[str, Any]]] = {
     "primorl": {"ppo": {}, "a2c": {}, "sac": {}, "td3": {}, "ddpg": {}},
-    "qtmrl": {
-        "a2c": {"channels": [8], "copies": 64},
-        "ppo": {"channels": [8], "copies": 64, "batch_size": 512},
-    },
+    "qtmrl": {"a2c": _CONVOLVING, "ppo": _CONVOLVING | {"batch_size": 512}},
     "rl4fin": {
         **{name: {} for name in Q_LEARNERS},
         **{name: {"shared": False} for name in ("ppo", "a2c")},
