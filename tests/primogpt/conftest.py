@@ -5,11 +5,6 @@ from support import newsroom
 from support.chat_server import chat_server
 
 
-@pytest.fixture(autouse=True)
-def own_cache(tmp_path, monkeypatch):
-    monkeypatch.setenv("PRIMO_CACHE", str(tmp_path / "cache"))
-
-
 @pytest.fixture(scope="session")
 def tiny(tmp_path_factory):
     from support.tiny_llama import build_tiny_llama

@@ -65,6 +65,7 @@ def test_plain_alpaca_is_taken_as_it_is(tmp_path):
     ("text", "message"),
     [
         ("[]", "no examples"),
+        (json.dumps(newsroom.examples(1)).replace("Last move", "Move"), "not a day in Primo's"),
         ('[{"instruction": "a"', "not JSON.*line 1"),
         ("[3]", "example 1 is not an object"),
         ('[{"instruction": "a"}]', "example 1: output"),

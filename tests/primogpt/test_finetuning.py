@@ -120,6 +120,10 @@ def test_training_resumes_from_its_last_whole_checkpoint(tiny, recipe, tmp_path,
     with pytest.raises(KeyboardInterrupt):
         primogpt.finetune(EXAMPLES, tiny, tmp_path / "resumed", recipe)
     assert not (tmp_path / "resumed").exists()
+    with monkeypatch.context() as patch:
+        patch.setattr("primogpt.finetuning.grade_model", lambda *_, **__: 1 / 0)
+        with pytest.raises(ZeroDivisionError):
+            primogpt.finetune(EXAMPLES, tiny, tmp_path / "resumed", recipe)
     primogpt.finetune(EXAMPLES, tiny, tmp_path / "resumed", recipe)
     assert saves == [3, 6, 6, 9, 10]
     torch.testing.assert_close(

@@ -7,14 +7,15 @@ import sys
 import time
 from contextlib import closing, suppress
 
+from primogpt.cache import default_folder
 from support import newsroom
 
 # Small batches, so that a tiny model's run has many moments at which to die.
 SMALL_BATCHES = "import primogpt.scorer; primogpt.scorer.CPU_BATCH_TOKENS = 1_200"
 
 
-def stored(tmp_path):
-    address = f"file:{tmp_path}/cache/scores-v1.sqlite?mode=ro"
+def stored():
+    address = f"file:{default_folder()}/scores-v1.sqlite?mode=ro"
     with (
         suppress(sqlite3.OperationalError),
         closing(sqlite3.connect(address, uri=True)) as database,
@@ -23,10 +24,10 @@ def stored(tmp_path):
     return 0
 
 
-def kill_after(answers, command, tmp_path, setup="pass"):
+def kill_after(answers, command, setup="pass"):
     code = f"{setup}; from primocli.main import main; main()"
     with subprocess.Popen([sys.executable, "-c", code, *map(str, command)]) as process:
-        while stored(tmp_path) < answers:
+        while stored() < answers:
             assert process.poll() is None
             time.sleep(0.02)
         process.kill()
@@ -39,7 +40,6 @@ def test_scoring_resumes_to_the_very_same_file(primo, inputs, tiny, tmp_path, mo
     kill_after(
         random.Random(1).randint(5, 40),
         [*command, tmp_path / "killed.csv"],
-        tmp_path,
         SMALL_BATCHES,
     )
     assert not list(tmp_path.glob("killed*"))
@@ -64,7 +64,7 @@ def test_labelling_resumes_and_repeats_only_the_calls_under_way(primo, inputs, s
         "--out",
     ]
     server.delay = 0.1
-    kill_after(random.Random(2).randint(1, 20), [*command, tmp_path / "killed.json"], tmp_path)
+    kill_after(random.Random(2).randint(1, 20), [*command, tmp_path / "killed.json"])
     assert not list(tmp_path.glob("killed*"))
 
     server.delay = 0

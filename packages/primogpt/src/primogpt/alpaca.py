@@ -5,7 +5,7 @@ import json
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import pandas as pd
 from pydantic import AliasChoices, BaseModel, Field, ValidationError, field_validator
@@ -20,7 +20,7 @@ from qtcore.files import refuse_overwrite, written_whole
 from qtcore.scales import FEATURES
 
 Record = Mapping[str, Any]
-ExampleSource = str | Path | pd.DataFrame | Iterable["str | Path | Record | Example"]
+ExampleSource: TypeAlias = str | Path | pd.DataFrame | Iterable["str | Path | Record | Example"]
 
 SUFFIXES = (".json", ".jsonl")
 
@@ -30,7 +30,7 @@ class Example(BaseModel):
 
     instruction: str
     input: str = ""
-    output: str = Field(validation_alias=AliasChoices("output", "response"), min_length=1)
+    output: str = Field(validation_alias=AliasChoices("output", "response"))
     ticker: str | None = None
     date: datetime.date | None = None
     teacher: str | None = None
@@ -165,6 +165,10 @@ def _example(record: object, place: str) -> Example:
             example.date = date or example.date
         elif example.instruction == INSTRUCTION:
             example.day = parse_day(example.input)
+            if example.day is None:
+                raise ValueError(
+                    "the input is not a day in Primo's prompt. Make it with make_example."
+                )
         if example.day:
             example.ticker, example.scores = example.day.ticker, parse_answer(example.output)
     except ValidationError as error:

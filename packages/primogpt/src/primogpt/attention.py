@@ -40,8 +40,8 @@ class Packed:
         queries, keys, values = (part.split(lengths, dim=2) for part in (query, key, value))
         outputs = [_causal(queries[0], keys[0], values[0], scale)] if self.prefix else []
         for tail in range(1, len(lengths)):
-            seen = (torch.cat([part[0], part[tail]], dim=2) for part in (keys, values))
-            outputs.append(_causal(queries[tail], *seen, scale=scale))
+            key, value = (torch.cat([part[0], part[tail]], dim=2) for part in (keys, values))
+            outputs.append(_causal(queries[tail], key, value, scale))
         return torch.cat(outputs, dim=2)
 
 

@@ -12,7 +12,7 @@ import torch
 import transformers
 from safetensors import SafetensorError
 
-from primogpt.cards import ModelCard, knowledge_cutoff
+from primogpt.cards import CARD, ModelCard, knowledge_cutoff
 from primogpt.tokens import Encoder
 from qtcore.errors import InputError
 from qtcore.files import sha256
@@ -56,6 +56,11 @@ class ModelSource:
             from peft import PeftConfig
 
             self.base = PeftConfig.from_pretrained(self.name).base_model_name_or_path
+        if Path(self.base).is_absolute() and not Path(self.base).is_dir():
+            raise InputError(
+                f"{name} was trained on {self.base}, which is not here. Put the model there, or "
+                f"give its place as base_model in {CARD}."
+            )
         self.config = self._load(transformers.AutoConfig)
         self.revision = self.config._commit_hash
         self.card = card or ModelCard(
@@ -156,6 +161,10 @@ def _reading(name: str) -> Iterator[None]:
     try:
         with quiet():
             yield
+    except torch.OutOfMemoryError:
+        raise InputError(
+            f"{name} does not fit in the GPU's free memory. Use a smaller model."
+        ) from None
     except (OSError, ValueError, SafetensorError) as error:
         cause = str(error).strip().partition("\n")[0]
         if Path(name).is_dir():
@@ -169,6 +178,7 @@ def _reading(name: str) -> Iterator[None]:
 def _room_to_expand(model: Any, dtype: torch.dtype) -> bool:
     if model.device.type != "cuda":
         return True
+    torch.cuda.empty_cache()
     free, _ = torch.cuda.mem_get_info(model.device)
     return free > 1.25 * model.num_parameters() * dtype.itemsize
 

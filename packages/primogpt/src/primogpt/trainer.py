@@ -29,7 +29,12 @@ def train(job: Job) -> dict[str, float]:
     steps = [int(mark.parent.name.removeprefix("checkpoint-")) for mark in marks]
     with progress_bar() as bar:
         trainer.add_callback(_Reporter(bar))
-        trainer.train(str(job.folder / f"checkpoint-{max(steps)}") if steps else None)
+        try:
+            trainer.train(str(job.folder / f"checkpoint-{max(steps)}") if steps else None)
+        except torch.OutOfMemoryError:
+            raise InputError(
+                "Out of memory. Lower batch_size or max_tokens in the recipe."
+            ) from None
 
     trained = (weight for weight in trainer.model.parameters() if weight.requires_grad)
     if not all(weight.isfinite().all() for weight in trained):
