@@ -1,7 +1,7 @@
 """One session's orders from a saved run, by the back-test's own observer and ledger."""
 
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import date
 from functools import lru_cache
 from pathlib import Path
@@ -12,7 +12,7 @@ import pandas as pd
 from primolab import latest
 from primolab.inputs import Extensions
 from primolab.latest import about
-from primolab.orders import Cash, check_holdings, placeable, share_cash
+from primolab.orders import Cash, check_holdings, placeable, share_cash, spare
 from primolab.saved import SavedRun, Team
 from primorl.agent import ensemble_trader
 from qtcore.backtesting import Trader
@@ -27,6 +27,9 @@ if TYPE_CHECKING:
     from primogpt import Backend
 
 SESSIONS_KEPT = 4
+
+# The agents on duty, and each account's untouched ledger and trader.
+_Seated = tuple[Team, dict[str, tuple[Ledger, Trader]]]
 
 
 @dataclass(frozen=True)
@@ -65,6 +68,7 @@ class _Briefing:
     panel: Panel
     seen: dict[str, dict[str, float | None]]
     notes: list[str]
+    seated: dict[int | None, _Seated] = field(default_factory=dict)  # by seed
 
 
 class Desk:
@@ -104,7 +108,6 @@ class Desk:
             self._take_features(features, model)
 
         self._briefing = lru_cache(SESSIONS_KEPT)(self._brief)
-        self._traders = lru_cache(SESSIONS_KEPT * len(run.seeds))(self._seat)
         self._next = latest.next_session(run.rules.clock)
 
     def decide(
@@ -137,10 +140,12 @@ class Desk:
                 self._next = latest.next_session(run.rules.clock)
             session = self._next[0]
         briefing = self._briefing(session, skipped)
-        team, traders = self._traders(session, skipped, seed)
+        if seed not in briefing.seated:
+            briefing.seated[seed] = self._seat(briefing.panel, seed)
+        team, traders = briefing.seated[seed]
 
         held = dict(zip(run.tickers, shares, strict=True))
-        ledgers = {account: Ledger(panel, run.rules) for account, (panel, _) in traders.items()}
+        ledgers = {account: spare(blank) for account, (blank, _) in traders.items()}
         invested = {}
         for account, ledger in ledgers.items():
             ledger.accounts.shares[0] = [held[ticker] for ticker in run.accounts[account]]
@@ -151,7 +156,7 @@ class Desk:
                 raise InputError(
                     "The account is worth nothing. The cash includes shorts' proceeds."
                 )
-        orders = {}
+        orders: dict[str, float] = {}
         for account, ledger in ledgers.items():
             ledger.accounts.cash[0] = balances[account]
             ledger.accounts.equity[0] = balances[account] + invested[account]
@@ -204,6 +209,8 @@ class Desk:
 
         run, rules = self.run, self.run.rules
         trained = run.manifest.features_from[0].selection if run.manifest.features_from else {}
+        selection: dict[str, Any] = {"fill": rules.fill, "exchange": rules.exchange} | trained
+        selection["companies"] = self._companies
         features = score(
             self._news,
             prices,
@@ -212,9 +219,7 @@ class Desk:
             start=latest.first_session_seen(session, rules),
             end=session,
             timezone=self._timezone,
-            **{"fill": rules.fill, "exchange": rules.exchange}
-            | trained
-            | {"companies": self._companies},
+            **selection,
         )
         run.check_origin(_origins(features))
         return features
@@ -238,17 +243,16 @@ class Desk:
                 notes += latest.check_features(self._features, panel, run.rules)
         return _Briefing(session.date(), panel, _seen(panel), notes)
 
-    def _seat(
-        self, day: Day, skip: frozenset[str], seed: int | None
-    ) -> tuple[Team, dict[str, tuple[Panel, Trader]]]:
-        """The agents on duty, and each account's panel and trader."""
-        whole = self._briefing(day, skip).panel
+    def _seat(self, whole: Panel, seed: int | None) -> _Seated:
         with about("session"):
             team = self.run.team(whole.schedule["decided_at"].iloc[-1], seed)
         panels = {account: whole.select(tickers) for account, tickers in self.run.accounts.items()}
         with about("features"):
             return team, {
-                account: (panel, ensemble_trader(team.agents[account], panel))
+                account: (
+                    Ledger(panel, self.run.rules),
+                    ensemble_trader(team.agents[account], panel),
+                )
                 for account, panel in panels.items()
             }
 

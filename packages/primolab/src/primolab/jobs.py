@@ -107,7 +107,7 @@ def _jobs(
     inputs: Inputs, strategies: list[str], folds: dict[int, Fold], reward: Reward | None
 ) -> list[Job]:
     study = inputs.study
-    settings = study.agent or AgentSettings(algorithm=FINRL)
+    settings = study.agent or AgentSettings.model_validate({"algorithm": FINRL})
     jobs = []
     for account, tickers in inputs.accounts.items():
         whole = inputs.panel.select(tickers)

@@ -1,5 +1,6 @@
 """Orders that a broker would take, and the accounts that they are for."""
 
+import copy
 import math
 from collections import Counter
 from collections.abc import Mapping
@@ -17,13 +18,20 @@ MAX_CASH, MAX_SHARES = 1e13, 10**12
 Cash = float | Mapping[str, float]
 
 
+def spare(ledger: Ledger) -> Ledger:
+    """The same market, with a copy of the accounts."""
+    twin = copy.copy(ledger)
+    twin.accounts = Accounts._make(field.copy() for field in ledger.accounts)
+    return twin
+
+
 def placeable(orders: Floats, ledger: Ledger) -> Floats:
     """What the ledger would fill of one account's orders (1, N) at the last known prices."""
     prices = ledger.last_price[ledger.accounts.row.repeat(2)]
     known = Quotes(
         has_bar=prices > 0, ended=np.zeros(prices.shape, bool), fill=prices, close=prices
     )
-    trial = Accounts(*(field.copy() for field in ledger.accounts))
+    trial = spare(ledger).accounts
     trial.row[:] = 0
     settle(trial, np.ascontiguousarray(orders, np.float64), known, ledger.terms)
     return trial.traded

@@ -37,7 +37,8 @@ class ReplicaScorer(Backend):
             self._share = {"num_gpus": 1} if gpus else {"num_cpus": min(cores)}
             # The number type is part of what the scores are, and only a worker knows its best.
             ask = ray.remote(max_retries=RETRIES, **self._share)(_best_dtype)
-            self._options = options | {"dtype": dtype or ray.get(ask.remote(our_version()))}
+            dtype = dtype or ray.get(ask.remote(our_version()))
+        self._options: dict[str, Any] = options | {"dtype": dtype}
         self._local = Scorer(model, **self._options)
         self.provenance = self._local.provenance
         self._files: dict[str, Any] | None = None
