@@ -104,6 +104,11 @@ def test_a_weekly_bar_is_decided_before_its_first_open_and_known_after_its_last_
     assert (panel.last_price[1, 0], panel.periods_per_year) == (4.5, 52)
 
 
+def test_a_week_that_straddles_two_periods_belongs_to_neither():
+    panel = build_panel(prices_of(A=[10] * 13), interval="1w")
+    assert (panel.rows(None, "2024-01-10"), panel.rows("2024-01-11")) == (range(1), range(2, 3))
+
+
 def test_an_unfinished_week_has_no_close_to_fill_at():
     panel = build_panel(prices_of(A=range(1, 7)), interval="1w", clock=CLOSE)
     np.testing.assert_equal(panel.candles.close.ravel(), [4, np.nan])

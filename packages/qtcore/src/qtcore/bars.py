@@ -35,7 +35,8 @@ class Bars:
     """Candles, NaN where a ticker has no bar, and the schedule that they follow.
 
     The schedule has each bar's `date` (its last session, or its start within a day), the
-    `session` that it ends in, and `decided_at`, the moment of the decision that trades in it.
+    `first_session` and `session` that it starts and ends in, and
+    `decided_at`, the moment of the decision that trades in it.
     """
 
     schedule: pd.DataFrame
@@ -75,6 +76,7 @@ def arrange_bars(
         values = prices[name].to_numpy(float) * (1.0 if name == "volume" else factor)
         grid[rows[kept], columns[kept]] = values[kept]
 
+    schedule["first_session"] = schedule["session"]
     if interval is not None:
         schedule, candles = _merge(schedule, candles, interval, clock)
     if interval == "1w":
@@ -144,6 +146,7 @@ def _merge(
     merged = schedule.groupby(keys).agg(
         date=date,
         session=("session", "last"),
+        first_session=("session", "first"),
         decided_at=("decided_at", "last" if clock.fill == "close" else "first"),
     )
     ways = ("first", "max", "min", "last", "sum")

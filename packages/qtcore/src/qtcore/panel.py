@@ -53,10 +53,12 @@ class Panel:
         return pd.DatetimeIndex(self.schedule["date"].iloc[self.first :])
 
     def rows(self, start: Day | None = None, end: Day | None = None) -> range:
-        """The rows of the sessions from `start` to `end`, both included."""
-        sessions = pd.DatetimeIndex(self.schedule["session"])
-        bounds = (None if day is None else pd.Timestamp(day) for day in (start, end))
-        rows = range(len(self))[sessions.slice_indexer(*bounds)]
+        """The rows whose bars lie wholly within the sessions from `start` to `end`."""
+        starts, sessions = (pd.Index(self.schedule[name]) for name in ("first_session", "session"))
+        rows = range(
+            starts.searchsorted(pd.Timestamp(start)) if start else 0,
+            sessions.searchsorted(pd.Timestamp(end), side="right") if end else len(self),
+        )
         if not rows:
             raise InputError(
                 f"The prices have no bar from {start} to {end}. "
