@@ -24,7 +24,8 @@ SMALL_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 # These need a vendor, a teacher, a GPU, a cluster or minutes, or never end. Only their options
 # are checked here.
 NOT_RUN = re.compile(
-    r"fetch|data/downloads|openai:|meta-llama|--ray|join_cluster|--server|primo (serve|demo|reproduce)"
+    r"fetch|data/downloads|openai:|meta-llama|--ray|join_cluster|--server"
+    r"|primo (serve|demo|reproduce)"
 )
 # What a page's examples make, and so must not find there.
 MADE_BY = {
