@@ -19,7 +19,8 @@ from qtcore.scales import FEATURES, SCALES, Scale
 # Later values depend on earlier ones, so an expected value averages over the likeliest answers.
 SOFT_PATHS = 4
 # The prompts of a batch go through the model in slices of about this many tokens.
-SLICE_TOKENS = {"cpu": 1_536, "gpu": 8_192}
+# On a CPU, small slices keep the allocator from asking the system for fresh pages.
+SLICE_TOKENS = {"cpu": 512, "gpu": 8_192}
 
 
 class _Step:
