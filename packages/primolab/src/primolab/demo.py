@@ -96,7 +96,7 @@ def _news(market: Simulation) -> pd.DataFrame:
         {
             "published_at": market.features["available_at"] - pd.Timedelta(hours=2),
             "ticker": market.features["ticker"],
-            "headline": [random.choice(UNSEEN[tone]) for tone in market.signal.ravel()],
+            "headline": [random.choice(UNSEEN[tone]) for tone in market.features["sentiment"]],
             "summary": "",
             "source": "Simulation",
         }

@@ -155,7 +155,7 @@ class Tune(Settings):
 
 class Study(Settings):
     data: Data
-    market: SerializeAsAny[Rules] = Field({}, validate_default=True)  # type: ignore[assignment]
+    market: SerializeAsAny[Rules] = Field({}, validate_default=True)
     agent: SerializeAsAny[AgentSettings] | None = None
     compare: Compare = Compare()
     walk_forward: WalkForward | None = None

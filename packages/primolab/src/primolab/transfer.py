@@ -220,7 +220,8 @@ def _ways(
     def way(name: str | None, **changes: Any) -> Job:
         strategy = f"{job.key.strategy}/{name}" if name else job.key.strategy
         key = AgentKey(strategy, *job.key[1:])
-        return TransferJob(**common | {"key": key, "frozen": None} | changes)
+        fields: dict[str, Any] = common | {"key": key, "frozen": None} | changes
+        return TransferJob(**fields)
 
     scratch = way(SCRATCH, source=None)
     if tuning is None:

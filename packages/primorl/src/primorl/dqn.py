@@ -45,7 +45,7 @@ class EpisodicDQN(DQN):
         steps_beyond = self.num_timesteps - self.exploration_fraction * self._total_timesteps
         self.exploration_rate *= self.decay_per_step ** max(steps_beyond, 0)
 
-    def predict(self, observation: Any, *args: Any, deterministic: bool = False) -> Any:  # type: ignore[override]
+    def predict(self, observation: Any, *args: Any, deterministic: bool = False) -> Any:
         """Each copy explores on its own. In the base class they all do at once, or none does."""
         actions, state = self.policy.predict(observation, deterministic=True)
         if not deterministic:

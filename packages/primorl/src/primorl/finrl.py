@@ -77,9 +77,9 @@ def train_finrl(
     algorithm: str, panel: Panel, rules: Rules, seed: int, folder: Path, steps: int | None = None
 ) -> None:
     """Train with the paper's settings on the period of `panel`, and save the weights."""
-    complete = np.isfinite(panel.candles.close).all(axis=1)
-    complete[: panel.first] = False
-    if complete.sum() < 2:
+    gaps = np.isnan(panel.candles.close[panel.first :]).sum(axis=1)
+    complete = panel.first + np.flatnonzero(gaps == 0)
+    if len(complete) < 2:
         raise InputError("FinRL needs training days on which every ticker has a bar.")
     columns = {name: grid[complete] for name, grid in _indicators(panel).items()}
     env = stock_trading_env(panel.tickers, panel.candles.close[complete], columns, rules)

@@ -77,4 +77,5 @@ class SharedTD3(TD3Policy):
 
 def _shared_critic(policy: SACPolicy | TD3Policy) -> SharedCritic:
     options = policy._update_features_extractor(policy.critic_kwargs)
-    return SharedCritic(**options | {"action_space": ONE_ACTION})
+    options["action_space"] = ONE_ACTION
+    return SharedCritic(**options)

@@ -16,7 +16,7 @@ def arima() -> Strategy:
 
     The model is fitted on the past at the start, and again each year.
     """
-    coefficients = np.empty(0)
+    coefficients: Floats = np.empty(0)
 
     def strategy(history: History) -> Floats | None:
         nonlocal coefficients

@@ -6,7 +6,7 @@ A session is a date without a zone. A moment is a time in UTC.
 from dataclasses import dataclass
 from datetime import date
 from functools import cache
-from typing import Literal, get_args
+from typing import Literal, TypeAlias, get_args
 
 import exchange_calendars
 import numpy as np
@@ -16,7 +16,7 @@ from numpy.typing import ArrayLike, NDArray
 from qtcore.errors import InputError, unknown_name
 
 Fill = Literal["next-open", "close"]
-Day = date | str | pd.Timestamp
+Day: TypeAlias = date | str | pd.Timestamp
 
 DECISION_LEAD = pd.Timedelta(minutes=5)
 # How many sessions beyond the first or last news of a ticker may still be read as "no news".

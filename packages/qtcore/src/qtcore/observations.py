@@ -1,6 +1,6 @@
 """The one observation builder, for training, back-tests and live decisions."""
 
-from typing import Self
+from typing import Any, Self
 
 import gymnasium
 import numpy as np
@@ -88,7 +88,7 @@ class Observer:
         return _observe(self.features, self.window, row, cash, shares, ledger.last_price)
 
 
-def observation_space(tickers: int, window: int, columns: int) -> gymnasium.spaces.Box:
+def observation_space(tickers: int, window: int, columns: int) -> gymnasium.spaces.Box[Any]:
     size = tickers * (window * columns + ACCOUNT_FIELDS)
     return gymnasium.spaces.Box(-LIMIT, LIMIT, (size,), np.float32)
 

@@ -119,8 +119,8 @@ def build_panel(
     tickers = list(tickers or sorted(prices["ticker"].unique()))
     bars = arrange_bars(prices, tickers, clock, interval=interval, adjust=adjust, through=through)
     has_bar = np.isfinite(bars.candles.close)
-    for ticker, any_bar in zip(tickers, has_bar.any(axis=0), strict=True):
-        if not any_bar:
+    for ticker, own_bars in zip(tickers, has_bar.T, strict=True):
+        if not own_bars.any():
             raise InputError(f"The prices of {ticker} have no bar in {clock.exchange}'s hours.")
 
     known_close = pd.DataFrame(bars.candles.close).shift(clock.bar_lag)
