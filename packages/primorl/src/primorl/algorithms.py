@@ -52,8 +52,10 @@ def make_algorithm(settings: AgentSettings, env: MarketVecEnv, seed: int) -> Bas
 
 
 def make_policy(settings: AgentSettings, rules: Rules, tickers: int, columns: int) -> BasePolicy:
-    """An untrained policy of the shape that `make_algorithm` trains."""
+    """A policy of the shape that `make_algorithm` trains, for acting with saved weights."""
     policy, options = _policy(settings, tickers, rules.window)
+    # A real optimiser would import torch's compiler, which takes longer than a back-test.
+    options["optimizer_class"] = lambda *_, **__: None
     seen = observation_space(tickers, rules.window, columns)
     return policy(seen, rules.action_space(tickers), ConstantSchedule(0), **options)
 

@@ -95,8 +95,15 @@ class _Watcher(BaseCallback):
         self.choices = np.zeros(len(agent.rules.action_names))
         self.curve: list[dict[str, float]] = []
         self.rewards: list[float] = []
+        self.due = agent.settings.steps / CHECKPOINTS
         self.best_sharpe = -np.inf
         self.best_weights: dict[str, torch.Tensor] = {}
+
+    def _on_training_start(self) -> None:
+        if self.monitor is not None:
+            self.model.policy.set_training_mode(False)
+            sharpe = validation_sharpe(self.agent, self.monitor)
+            self.curve.append({"steps": 0, "reward": np.nan, "monitored_sharpe": sharpe})
 
     def _on_step(self) -> bool:
         self.rewards.append(self.locals["rewards"].mean())
@@ -107,8 +114,8 @@ class _Watcher(BaseCallback):
 
     def _on_rollout_start(self) -> None:
         # The weights have just been updated, and the model is out of training mode.
-        due = (len(self.curve) + 1) * self.agent.settings.steps / CHECKPOINTS
-        if self.num_timesteps >= due:
+        if self.num_timesteps >= self.due:
+            self.due += self.agent.settings.steps / CHECKPOINTS
             self._checkpoint()
 
     def _on_training_end(self) -> None:

@@ -80,6 +80,8 @@ class Bench:
             pd.read_csv(self.out / name / file, dtype={"account": str})
             for file in ("metrics.csv", "comparisons.csv")
         )
+        if metrics["account"].nunique() == 2:  # one ticker, and its mean
+            metrics, comparisons = (t[t["account"] != "mean"] for t in (metrics, comparisons))
         seeds = metrics.groupby(["account", "strategy"], sort=False)
         figures = pd.DataFrame({"seeds": seeds.size()})
         published = _published("figures", table, [short for short, _ in METRICS.values()])

@@ -94,7 +94,9 @@ def rl4fin(bench: Bench) -> None:
         options |= {"source": "AAPL", "runner": bench.runner, "force": True}
         bench.step(name, lambda: transfer_run(source, folder, data=data, **options))
         bench.collect(name)
-        summary = pd.read_csv(folder / SUMMARY).assign(published=PUBLISHED["transfer"].get(name))
+        summary = pd.read_csv(folder / SUMMARY).assign(
+            published=PUBLISHED["transfer"].get(name, "")
+        )
         bench.add("transfer", summary, run=name)
 
     transfer("other-tickers", targets, {})
