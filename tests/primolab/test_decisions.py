@@ -4,7 +4,7 @@ import shutil
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given
+from hypothesis import assume, given
 from hypothesis import strategies as st
 
 from primolab import Desk, backtest_run, decide, latest, load_study
@@ -174,6 +174,22 @@ def test_orders_are_cut_to_the_holding_and_the_cash():
     assert (ledger.accounts.cash[0], ledger.accounts.row[0]) == (1_000, 0)
 
 
+@pytest.fixture(scope="module")
+def desk(run):
+    return Desk(run)
+
+
+@given(
+    st.floats(0, 1e13), st.dictionaries(st.sampled_from(["SIM1", "SIM2"]), st.integers(0, 10**12))
+)
+def test_any_account_gets_orders_that_it_can_place(desk, cash, holdings):
+    assume(cash >= 1e-9 or any(holdings.values()))
+    decision = desk.decide(cash, holdings, session=DAY)
+    values = [size * decision.seen[name]["last_price"] for name, size in decision.shares.items()]
+    assert sum(values) <= cash
+    assert all(size >= -holdings.get(name, 0) for name, size in decision.shares.items())
+
+
 def test_one_sum_levels_the_accounts():
     assert share_cash(900, {"A": 0, "B": 300, "C": 5_000}) == {"A": 600, "B": 300, "C": 0}
     assert share_cash(300, {"A": -100, "B": 0}) == {"A": 200, "B": 100}
@@ -324,6 +340,7 @@ def test_the_command_prints_a_table_or_json(primo, run):
         ("--cash nan", "cash must be from 0"),
         ("--cash -5", "cash must be from 0"),
         ("--cash 0", "worth nothing"),
+        ("--cash 5e-324", "worth nothing"),
         ("--cash 1,000", "--cash: '1,000' is not a number"),
         ("--cash SIM1=5", "single account"),
         ("--holdings SIM1", "cannot read 'SIM1'"),

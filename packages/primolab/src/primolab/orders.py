@@ -13,6 +13,8 @@ from qtcore.errors import InputError, unknown_name
 from qtcore.ledger import Ledger
 
 MAX_CASH, MAX_SHARES = 1e13, 10**12
+# Less counts as none. An observation divides by the account's value, which could overflow.
+DUST = 1e-9
 
 # One sum, or in a run with an account for each ticker, each account's own.
 Cash = float | Mapping[str, float]
@@ -70,7 +72,7 @@ def share_cash(cash: Cash, invested: dict[str, float]) -> dict[str, float]:
 def _checked(cash: float) -> float:
     if not 0 <= cash <= MAX_CASH:
         raise InputError(f"The cash must be from 0 to {MAX_CASH:,.0f}, not {cash}.")
-    return float(cash)
+    return float(cash) if cash >= DUST else 0.0
 
 
 def _by_ticker(amounts: Mapping[str, float], tickers: list[str]) -> dict[str, float]:
