@@ -9,10 +9,10 @@ from hypothesis import strategies as st
 
 from primolab import Desk, backtest_run, decide, latest, load_study
 from primolab.folds import make_folds
+from primolab.holdings import share_cash
 from primolab.inputs import read_inputs
 from primolab.jobs import plan_refit
 from primolab.manifest import Manifest
-from primolab.orders import placeable, share_cash
 from primolab.saved import SavedRun
 from primolab.trained import trained_entries
 from qtcore import (
@@ -170,7 +170,7 @@ def test_orders_are_cut_to_the_holding_and_the_cash():
     ledger = Ledger(panel, rules)
     ledger.accounts.shares[0] = [50, 0]
     # Selling 50 at 10 brings 495, and 1,495 buys 74 at 20.20.
-    assert placeable(np.array([[-80.0, 500.0]]), ledger).tolist() == [[-50, 74]]
+    assert ledger.placeable(np.array([[-80.0, 500.0]])).tolist() == [[-50, 74]]
     assert (ledger.accounts.cash[0], ledger.accounts.row[0]) == (1_000, 0)
 
 

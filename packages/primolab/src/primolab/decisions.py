@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 
 from primolab import latest
+from primolab.holdings import Cash, check_holdings, share_cash, spare
 from primolab.inputs import Extensions
 from primolab.latest import about
-from primolab.orders import Cash, check_holdings, placeable, share_cash, spare
 from primolab.saved import SavedRun, Team
 from primorl.agent import ensemble_trader
 from qtcore.backtesting import Trader
@@ -160,7 +160,7 @@ class Desk:
         for account, ledger in ledgers.items():
             ledger.accounts.cash[0] = balances[account]
             ledger.accounts.equity[0] = balances[account] + invested[account]
-            sizes = placeable(traders[account][1](ledger), ledger)[0]
+            sizes = traders[account][1](ledger)[0]
             orders |= dict(zip(run.accounts[account], sizes, strict=True))
         return Decision(
             session=briefing.session,

@@ -11,7 +11,6 @@ from primolab.entries import Entry, Role
 from primolab.folds import Fold, ablated
 from primolab.inputs import Inputs
 from primolab.jobs import CURVE, FINRL, AgentKey
-from primolab.orders import placeable
 from qtcore.arrays import Floats
 from qtcore.backtesting import Trader
 from qtcore.ledger import Ledger
@@ -72,9 +71,7 @@ def _relay(
         if (number := handovers.get(ledger.accounts.row.item())) is not None:
             keys = [AgentKey(strategy, account, seed, number) for seed in seeds]
             on_duty = _open(folder, keys, ablated(panel, keys[0].ablation, folds[number], seeds[0]))
-        orders = on_duty(ledger)
-        # What `decide` would print. At the close, the fill itself makes the same cut.
-        return placeable(orders, ledger) if panel.clock.bar_lag else orders
+        return on_duty(ledger)
 
     return trader
 

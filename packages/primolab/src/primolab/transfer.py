@@ -122,6 +122,7 @@ def transfer_run(
     [fold] = make_folds(inputs)
     fold_end = max(saved.fold_ends[0], inputs.panel.schedule["decided_at"][fold.known - 1])
     manifest = Manifest.describe(inputs.study, [job.key for job in jobs], [fold_end])
+    manifest.intraday = "timestamp" in inputs.prices
     manifest.inputs |= {str(one / WEIGHTS): sha256(one / WEIGHTS) for one in folders.values()}
 
     recipe = [manifest.model_dump_json(), steps, frozen, settings, extensions.fingerprint()]

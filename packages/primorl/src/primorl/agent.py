@@ -101,7 +101,7 @@ def ensemble_trader(agents: Sequence[Agent], panel: Panel) -> Trader:
         observations = observer(ledger)
         actions = np.stack([agent.act(observations) for agent in agents])
         action = actions.mean(axis=0) if continuous else _vote(actions)
-        return lead.rules.orders(action, ledger, observer.ready)
+        return ledger.placeable(lead.rules.orders(action, ledger, observer.ready))
 
     return trader
 

@@ -106,7 +106,7 @@ def finrl_trader(algorithm: str, folder: Path, panel: Panel) -> Trader:
         state = np.concatenate([cash, ledger.last_price[row[0]], shares[0], known[row[0]]])
         with torch.inference_mode():
             action = policy._predict(torch.tensor(state[None], dtype=torch.float32), True)
-        return np.trunc(action.numpy().clip(-1, 1) * HMAX) * (ledger.last_price[row] > 0)
+        return ledger.placeable(action.numpy().clip(-1, 1) * HMAX)
 
     return trader
 

@@ -75,6 +75,15 @@ class Ledger:
         row, cash, shares = self.accounts[:3]
         return orders_for_weights(weights, row, cash, shares, self.last_price)
 
+    def placeable(self, orders: Floats) -> Floats:
+        """What a broker would take of `orders` (B, N): what would fill at the last known prices."""
+        prices = self.last_price[np.append(self.accounts.row, 0)]
+        known = Quotes(prices > 0, ended=np.zeros(prices.shape, bool), fill=prices, close=prices)
+        trial = Accounts(*(field.copy() for field in self.accounts))
+        trial.row[:] = np.arange(len(trial.row))
+        settle(trial, np.ascontiguousarray(orders, np.float64), known, self.terms)
+        return trial.traded
+
     def weights(self, rows: Integers | None = None) -> Floats:
         """Each holding's share of its account at the last known prices, shaped (B, N)."""
         accounts = self.accounts

@@ -1,4 +1,4 @@
-"""Orders that a broker would take, and the accounts that they are for."""
+"""A user's cash and holdings, checked and shared among a run's accounts."""
 
 import copy
 import math
@@ -7,7 +7,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from qtcore.accounting import Accounts, Quotes, settle
+from qtcore.accounting import Accounts
 from qtcore.arrays import Floats
 from qtcore.errors import InputError, unknown_name
 from qtcore.ledger import Ledger
@@ -25,18 +25,6 @@ def spare(ledger: Ledger) -> Ledger:
     twin = copy.copy(ledger)
     twin.accounts = Accounts._make(field.copy() for field in ledger.accounts)
     return twin
-
-
-def placeable(orders: Floats, ledger: Ledger) -> Floats:
-    """What the ledger would fill of one account's orders (1, N) at the last known prices."""
-    prices = ledger.last_price[ledger.accounts.row.repeat(2)]
-    known = Quotes(
-        has_bar=prices > 0, ended=np.zeros(prices.shape, bool), fill=prices, close=prices
-    )
-    trial = spare(ledger).accounts
-    trial.row[:] = 0
-    settle(trial, np.ascontiguousarray(orders, np.float64), known, ledger.terms)
-    return trial.traded
 
 
 def check_holdings(holdings: Mapping[str, float], tickers: list[str], shorts: bool) -> Floats:
