@@ -1,8 +1,8 @@
 """The seven scores as a model writes them.
 
 Files and teachers use the features' names and numbers. The student's answer has short keys, which
-take half the tokens, and opens with the sentiment as a word: a small model knows what "negative"
-means before any training, and takes hundreds of steps to learn it of "-1".
+take fewer tokens, and opens with the sentiment as a word: a small model knows what "negative"
+means before any training, and is slow to learn the same of "-1".
 """
 
 import json
