@@ -10,7 +10,7 @@ from qtcore import read_features
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
 
-def test_a_real_model_is_tuned_on_real_labels_and_scores_real_news(primo, real_data, tmp_path):
+def test_a_real_model_is_tuned_scores_real_news_and_feeds_a_study(primo, real_data, tmp_path):
     records = json.loads((real_data / "alpaca" / "AMD_data.json").read_bytes())
     primogpt.write_examples(records[:8], tmp_path / "AMD.json")
     recipe = tmp_path / "recipe.toml"
@@ -38,6 +38,15 @@ def test_a_real_model_is_tuned_on_real_labels_and_scores_real_news(primo, real_d
     features = read_features(out)
     assert len(features) == 9
     assert features["articles"].sum() > 5
+
+    (tmp_path / "study.toml").write_text(
+        f"[data]\nprices = '{real_data / 'prices'}'\nfeatures = '{out}'\ntickers = ['CRM']\n"
+        "train = [2024-08-19, 2024-08-30]\ntest = [2024-09-03, 2024-09-13]\n"
+        "[agent]\nsteps = 4_096\nseeds = 1\n"
+    )
+    study = primo("run", tmp_path / "study.toml", "--out", tmp_path / "run", "--workers", 1)
+    assert study.status == 0, study.err
+    assert "In 9 test bars" in study.out
 
 
 @pytest.mark.slow

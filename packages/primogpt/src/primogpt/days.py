@@ -23,7 +23,9 @@ _CONTROL_TOKEN = re.compile(r"<(?=[|\uff5c/\w][^\s<>]*>)|\[(?=/?[A-Z_]+\])")
 def clean(text: str, limit: int) -> str:
     """One line of at most `limit` characters, which no model server reads as a control token."""
     line = " ".join(text[: 2 * limit].encode(errors="replace").decode().split())
-    return _CONTROL_TOKEN.sub(r"\g<0> ", line)[:limit].rstrip()
+    if "<" in line or "[" in line:  # few articles have either, and the search is the slow part
+        line = _CONTROL_TOKEN.sub(r"\g<0> ", line)
+    return line[:limit].rstrip()
 
 
 def move_bin(change: float) -> str | None:

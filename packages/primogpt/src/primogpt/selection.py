@@ -241,7 +241,7 @@ def _newest_first(articles: pd.DataFrame, decisions: pd.DatetimeIndex) -> list[l
     news: list[list[Article]] = [[] for _ in decisions]
     positions = first_decision(decisions, ordered["published_at"])
     for position, headline, summary in zip(
-        positions, ordered["headline"], ordered["summary"], strict=True
+        positions, ordered["headline"].tolist(), ordered["summary"].tolist(), strict=True
     ):
         news[position].append(Article(headline, summary))
     return news
