@@ -24,7 +24,7 @@ CASES = {
     "qtmrl": (11, 2_520, 252, f"[market]\nenv = 'qtmrl'\n[agent]\nsteps = 1_000_000\n{ALONE}"),
     "rl4fin": (1, 4_800, 252, f"[market]\nenv = 'rl4fin'\n[agent]\nsteps = 200_000\n{ALONE}"),
 }
-PRESETS = {"primorl": (5, 8_192), "qtmrl": (11, 2_000), "rl4fin": (1, 4_400)}
+PRESETS = {"primorl": (5, 8_192), "qtmrl": (11, 2_000), "rl4fin": (1, 400)}
 
 
 def time_study(tickers, training, test, tables):
@@ -56,7 +56,7 @@ def preset_rate(env, tickers, steps):
     rules, market = market_rules(env, preset="paper"), simulate_market(tickers, 1_000)
     panel = rules.build_panel(market.prices)
     settings = agent_settings(env, preset="paper", steps=steps)
-    idle = getattr(settings, "learning_starts", 0)
+    idle = min(getattr(settings, "learning_starts", 0), steps // 4)
     train(panel, rules, agent_settings(env, steps=1))  # loads the kernels and the optimiser
     start = time.process_time()
     train(panel, rules, settings)

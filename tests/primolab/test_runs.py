@@ -96,6 +96,29 @@ def test_nothing_is_replaced_without_force_and_only_a_run_with_it(primo, tmp_pat
     assert primo("run", out / "run.json", "--out", out, "--force").status == 0
     assert primo("run", study, "--out", tmp_path, "--force").status == 2
     assert study.exists()
+    (out / "notes.txt").write_text("mine")
+    assert "notes.txt" in primo("run", study, "--out", out, "--force").err
+    assert (out / "notes.txt").exists()
+
+
+def test_the_working_folder_is_not_replaced(primo, tmp_path, monkeypatch):
+    (tmp_path / "empty").mkdir()
+    monkeypatch.chdir(tmp_path / "empty")
+    assert "working folder" in primo("run", write_study(tmp_path, PLAIN), "--out", ".").err
+
+
+def test_an_account_without_a_bar_to_trade_is_refused(tmp_path):
+    study = write_study(tmp_path, PLAIN + "[market]\nper_ticker = true")
+    prices = read_prices(tmp_path / "prices.csv")
+    write_table(prices.query("ticker == 'SIM1' or date < '2023-12-01'"), tmp_path / "prices.csv")
+    with pytest.raises(InputError, match="no bar of SIM2"):
+        run_here(study, tmp_path / "run")
+
+
+def test_a_backtest_repeats_shuffled_news_in_a_window(tmp_path):
+    tables = f"{AGENT}[market]\nwindow = 3\n[walk_forward]\nevery = 21"
+    first = run_here(write_study(tmp_path, tables), tmp_path / "run").trades
+    pd.testing.assert_frame_equal(backtest_run(tmp_path / "run", tmp_path / "again").trades, first)
 
 
 def test_the_test_period_takes_no_part_in_training(run, tmp_path):
@@ -118,6 +141,15 @@ def test_a_backtest_repeats_the_run_and_takes_other_costs_and_dates(primo, run, 
     assert pd.read_csv(tmp_path / "other/trades.csv")["cost"].max() == 0
 
 
+def test_a_backtest_on_bars_of_another_length_is_refused(run, tmp_path):
+    daily = read_prices(run.parent / "prices.csv")
+    noon = daily.pop("date").dt.tz_localize("America/New_York") + pd.Timedelta(hours=12)
+    hours = [daily.assign(timestamp=noon + pd.Timedelta(hours=later)) for later in range(3)]
+    write_table(pd.concat(hours), tmp_path / "hourly.csv")
+    with pytest.raises(InputError, match="another length"):
+        backtest_run(run, tmp_path / "again", data={"prices": tmp_path / "hourly.csv"})
+
+
 def test_a_backtest_on_the_training_period_is_refused(run, tmp_path):
     with pytest.raises(InputError, match="train must end before test"):
         backtest_run(run, tmp_path / "again", start="2023-10-02")
@@ -138,8 +170,11 @@ def test_walk_forward_folds_tile_the_test_period_and_follow_their_training(
 
 def test_walk_forward_hands_one_account_from_fold_to_fold(run, tmp_path):
     study = write_study(tmp_path, f"{AGENT}{PLAIN}[walk_forward]\nevery = 21")
-    walked = run_here(study, tmp_path / "run").equity.query("strategy == 'ppo' and seed == 0")
-    once = pd.read_csv(run / "equity.csv").query("strategy == 'ppo' and seed == 0")
+    run_here(study, tmp_path / "run")
+    walked, once = (
+        pd.read_csv(folder / "equity.csv").query("strategy == 'ppo' and seed == 0")
+        for folder in (tmp_path / "run", run)
+    )
     same = np.isclose(walked["value"], once["value"], rtol=0, atol=1e-6)
     assert same[:21].all()
     assert not same[-1]

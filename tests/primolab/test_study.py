@@ -20,6 +20,13 @@ def test_an_agent_has_five_seeds_and_both_ablations_by_default(tmp_path):
     assert load_study(write_study(tmp_path, "[agent]", features=False)).ablations == []
 
 
+def test_a_changed_study_equals_the_one_written_that_way(tmp_path):
+    plain = load_study(write_study(tmp_path, "[agent]"))
+    changed = plain.changed(market={"env": "qtmrl"}).changed(agent={"preset": "paper"})
+    tables = "[market]\nenv = 'qtmrl'\n[agent]\npreset = 'paper'"
+    assert changed.model_dump() == load_study(write_study(tmp_path, tables)).model_dump()
+
+
 def test_a_study_saved_on_windows_reads_the_same(tmp_path):
     path = write_study(tmp_path, '[agent]\nalgorithm = "SAC"', data='tickers = ["sim1"]')
     clean = load_study(path)

@@ -59,6 +59,13 @@ def test_what_does_not_fit_is_refused_with_the_reason(run, tmp_path):
         transfer_run(run, tmp_path / "out", data=earlier)
 
 
+def test_days_that_the_source_saw_stay_out_of_later_backtests(run, tmp_path):
+    shorter = {"train": ["2023-01-03", "2023-06-30"]}
+    transfer_run(run, tmp_path / "moved", data=shorter, steps=0, runner=here)
+    with pytest.raises(InputError, match="seen the market"):
+        backtest_run(tmp_path / "moved", tmp_path / "again", start="2023-10-02")
+
+
 def test_steps_to_reach_are_read_from_the_seeds_mean_curve():
     points = {"a": [(10, 0.5), (20, 1.5)], "a/direct": [(0, 0.2)], "a/scratch": [(50, 0), (100, 1)]}
     rows = [(name, *point) for name, curve in points.items() for point in curve]

@@ -10,7 +10,8 @@ from support.markets import write_study
 VALIDATION = "validation = [2023-11-01, 2023-12-29]"
 AGENT = "[agent]\nsteps = 512\ncopies = 16\nbatch_size = 128\nseeds = 1\n"
 TPE = f"""{AGENT}[tune]\nmethod = "tpe"\ntrials = 10
-[tune.space]\nhidden = [[8], [8, 8]]\nlearning_rate = {{ low = 1e-3, high = 0.1, log = true }}"""
+[tune.space]\nhidden = [[8], [8, 8]]\ngamma = {{ low = 0, high = 1 }}
+learning_rate = {{ low = 1e-3, high = 0.1, log = true }}"""
 here = partial(run_locally, workers=1)
 
 
@@ -43,6 +44,7 @@ def test_tpe_resumes_to_the_same_trials_and_never_sees_the_test_period(tmp_path)
     with pytest.raises(KeyboardInterrupt):
         tune_study(study, tmp_path / "resumed", runner=interrupted_once)
     resumed = tune_study(study, tmp_path / "resumed", runner=interrupted_once).trials
+    assert whole["gamma"].nunique() == 10
     assert trained == [4, 4, 0, 0, 2]
     pd.testing.assert_frame_equal(resumed, whole)
 

@@ -57,6 +57,14 @@ def test_a_step_past_the_end_is_refused():
         env.step(np.zeros(3))
 
 
+def test_a_later_period_is_traded_whole_by_every_copy():
+    days = {"train": (None, "2000-05-31"), "period": ("2000-06-01", None), "episode_length": 5}
+    batch = gymnasium.make_vec("RL4FIN-v0", 3, **days, **options_for("RL4FIN"))
+    batch.reset(seed=0)
+    ends = [batch.step(np.zeros(3, int))[3].tolist() for _ in batch.market.panel.dates]
+    assert ends == [[False] * 3] * (len(ends) - 1) + [[True] * 3]
+
+
 def test_a_period_that_the_scaling_has_seen_is_refused():
     with pytest.raises(InputError, match="after `train`"):
         gymnasium.make("PrimoRL-v0", period=("2000-06-01", None), **options_for("PrimoRL"))
@@ -67,7 +75,6 @@ def play(rules, prices, features, split):
     panel = rules.build_panel(prices, features)
     scaling = Market(panel.period(range(split)), rules).scaling
     market = Market(panel.period(range(split, len(panel))), rules, scaling=scaling)
-    market.episode_length = market.ledger.length
     seen, traded = [market.reset(np.random.default_rng(0))], []
     while not market.ended:
         market.action_space.seed(int(np.abs(seen[-1]).sum() * 1e4))

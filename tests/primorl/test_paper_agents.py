@@ -28,7 +28,7 @@ def q_learner(algorithm, **changes):
 
 @pytest.mark.parametrize("algorithm", ["dqn", "ddqn", "dueling-ddqn"])
 def test_the_target_in_training_is_the_double_one_except_in_plain_dqn(algorithm, monkeypatch):
-    model = q_learner(algorithm, learning_starts=10_000).learn(256)
+    model = q_learner(algorithm, steps=40_000, learning_starts=10_000).learn(256)
     online, target = model.policy.q_net, model.policy.q_net_target
     for weights in target.parameters():
         weights.data.normal_()
@@ -59,7 +59,7 @@ def test_a_duelling_head_centres_the_advantages():
 
 
 def test_epsilon_falls_for_a_quarter_of_the_episodes_and_then_by_a_hundredth_in_each():
-    model, rates = q_learner("ddqn", learning_starts=10_000), {}
+    model, rates = q_learner("ddqn", steps=40_000, learning_starts=10_000), {}
 
     def note(*_):
         rates[model.num_timesteps - 8] = model.exploration_rate

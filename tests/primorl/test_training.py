@@ -42,6 +42,13 @@ def test_a_seed_repeats_and_a_saved_agent_acts_the_same(algorithm, shared, tmp_p
     assert {path.suffix for path in tmp_path.iterdir()} == {".json", ".safetensors"}
 
 
+@pytest.mark.parametrize("algorithm", ["ppo", "a2c", "sac"])
+def test_even_the_shortest_training_learns_from_its_data(algorithm):
+    settings, seen = agent_settings(algorithm=algorithm, steps=500), np.ones((1, 18), np.float32)
+    one, other = (train(period, RULES, settings).agent for period in planted(1)[1:])
+    assert one.act(seen) != other.act(seen)
+
+
 def test_more_tickers_add_no_weights_and_their_order_does_not_matter():
     settings = agent_settings(batch_size=64, **BRIEF)
     one, three = (train(planted(tickers)[1], RULES, settings).agent for tickers in (1, 3))
@@ -91,5 +98,7 @@ def test_the_papers_preset_yields_to_the_study():
 
 def test_only_default_batches_shrink_for_a_large_universe():
     assert agent_settings().sized_for(64) == agent_settings()
+    assert agent_settings("qtmrl").sized_for(500).copies == 8
+    assert agent_settings(preset="paper").sized_for(500).batch_size == 128
     sized = agent_settings(copies=100).sized_for(500)
     assert (sized.copies, sized.batch_size) == (100, agent_settings().batch_size // 8)

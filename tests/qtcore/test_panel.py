@@ -87,6 +87,22 @@ def test_a_scripts_indicator_is_added_unless_it_looks_ahead():
         Rules().build_panel(prices, own_indicators=lambda bars: {"z": bars.low / bars.low.mean()})
 
 
+@pytest.mark.parametrize("seed", range(10))
+def test_an_indicator_that_only_says_whether_tomorrow_is_up_is_refused(seed):
+    def peek(bars):
+        return {"up": np.append(bars.close[1:] > bars.close[:-1], False) * 1.0}
+
+    with pytest.raises(InputError, match="looks ahead"):
+        Rules().build_panel(simulate_market(1, 300, seed).prices, own_indicators=peek)
+
+
+def test_a_market_that_never_closes_has_365_sessions_and_decides_after_the_last_close():
+    days = pd.date_range("2024-01-01", periods=10)
+    panel = build_panel(prices_of(A=[10] * 10).assign(date=days), clock=Clock("24/7"))
+    assert panel.periods_per_year == 365
+    assert panel.schedule["decided_at"][1] == pd.Timestamp("2024-01-02 00:00Z")
+
+
 def test_bars_on_a_holiday_and_weekly_files_are_refused():
     prices = prices_of(A=[10] * 40)
     with pytest.raises(InputError, match="2024-01-01"):
@@ -132,6 +148,12 @@ def test_only_intraday_bars_that_overlap_regular_hours_are_kept(hourly):
 
 def test_intraday_bars_merge_within_a_session(hourly):
     assert build_panel(hourly, interval="1d").candles.close.ravel().tolist() == [9, 30]
-    assert build_panel(hourly, interval="4h").candles.close.ravel().tolist() == [7, 9, 30]
+    assert build_panel(hourly, interval="4h").candles.close.ravel().tolist() == [6, 9, 30]
+    assert len(build_panel(hourly, interval="1h")) == len(build_panel(hourly))
+    first_day = build_panel(hourly, interval="1d")  # opens with the first bar after the bell
+    assert first_day.schedule["decided_at"][0] == pd.Timestamp("2024-11-27 15:00Z")
+    assert first_day.candles.open[0, 0] == 4
+    with pytest.raises(InputError, match="daily"):
+        build_panel(prices_of(A=[1, 2]), interval="24h")
     with pytest.raises(InputError, match="90min"):
         build_panel(hourly, interval="90min")

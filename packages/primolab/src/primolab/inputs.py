@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import cloudpickle
+import numpy as np
 import pandas as pd
 
 from primolab.study import Study
@@ -82,6 +83,8 @@ def read_inputs(
             part = panel.between(*period)
             if len(part.dates) < 2:
                 raise InputError("The period has a single bar. At least two are needed.")
+            if name == "test" and rules.per_ticker:
+                _refuse_idle_accounts(part)
             if features is not None:
                 refuse_uncovered(features, part)
         except InputError as error:
@@ -91,3 +94,10 @@ def read_inputs(
     if study.agent:
         resolved["agent"] = study.agent.sized_for(1 if rules.per_ticker else len(tickers))
     return Inputs(study.model_copy(update=resolved), prices, features, panel)
+
+
+def _refuse_idle_accounts(test: Panel) -> None:
+    """An account that can never trade would water down the mean of the others."""
+    bars = np.isfinite(test.candles.close[test.first :]).sum(axis=0)
+    if idle := [ticker for ticker, count in zip(test.tickers, bars, strict=True) if not count]:
+        raise InputError(f"There is no bar of {', '.join(idle)}. List only the others in tickers.")

@@ -17,6 +17,8 @@ from qtcore.reading import source_files
 
 FORMAT_VERSION = 1
 FILE_NAME, AGENTS = "run.json", "agents"
+TABLES = ("metrics", "equity", "trades", "comparisons", "transfer")
+CONTENTS = (FILE_NAME, AGENTS, "report.html", *(f"{name}.csv" for name in TABLES))
 LIBRARIES = (
     "primo-trading",
     "numpy",

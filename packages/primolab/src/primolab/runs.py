@@ -15,7 +15,7 @@ from primolab.baselines import baseline_entries
 from primolab.folds import Fold, make_folds
 from primolab.inputs import Extensions, Inputs, read_inputs
 from primolab.jobs import plan_jobs, plan_refit
-from primolab.manifest import AGENTS, FILE_NAME, Manifest
+from primolab.manifest import AGENTS, CONTENTS, FILE_NAME, Manifest
 from primolab.results import Results, write_results
 from primolab.study import Study, load_study
 from primolab.trained import learning_curves, trained_entries
@@ -67,7 +67,7 @@ def run_study(
         rerun.append("--refit")
 
     fingerprint = joblib.hash([manifest.model_dump_json(), extensions.fingerprint()])
-    with resumable(out, fingerprint, force, FILE_NAME) as draft:
+    with resumable(out, fingerprint, force, CONTENTS) as draft:
         agents = draft / AGENTS
         wanted = {agents / job.key.folder_name: job for job in jobs}
         runner({folder: job for folder, job in wanted.items() if not folder.exists()})
@@ -106,11 +106,13 @@ def backtest_run(
     test = [start or study.data.test.start, end or study.data.test.end]
     study = study.changed(data={**(data or {}), "test": test}, market=market or {})
     inputs = read_inputs(study, extensions.indicators, periods=["test"])
+    if saved.agents and saved.intraday != ("timestamp" in inputs.prices):
+        raise InputError("The agents were trained on bars of another length. Use `primo transfer`.")
     folds = _on_duty(saved.waits, inputs)
     manifest = Manifest.describe(study, saved.keys, saved.fold_ends)
     manifest = manifest.model_copy(update=saved.model_dump(include=OF_THE_AGENTS))
 
-    with resumable(out, "", force, FILE_NAME) as draft:
+    with resumable(out, "", force, CONTENTS) as draft:
         agents = draft / AGENTS
         if saved.agents:
             shutil.copytree(run / AGENTS, agents, dirs_exist_ok=True)
@@ -129,6 +131,8 @@ def _on_duty(waits: list[datetime], inputs: Inputs) -> dict[int, Fold]:
     """The test rows of each saved fold: those after its wait, up to the next fold's."""
     test = inputs.panel.rows(*inputs.study.data.test)
     starts = inputs.panel.schedule["decided_at"].searchsorted(waits, side="right")
+    if waits and starts[0] > test.start:
+        raise InputError(f"The agents have seen the market up to {waits[0]:%Y-%m-%d}. Start later.")
     bounds = [*np.clip(starts, test.start, test.stop), test.stop]
     return {
         number: Fold(range(0), None, range(start, stop))

@@ -127,7 +127,7 @@ class WalkForward(Settings):
 
 
 class Span(Settings):
-    """The values from `low` to `high`, whole if both are."""
+    """The values from `low` to `high`, whole if the setting is."""
 
     low: int | float
     high: int | float
@@ -210,6 +210,8 @@ def load_study(source: Study | str | Path) -> Study:
     try:
         text = path.read_text(encoding="utf-8-sig")
         tables = json.loads(text)["study"] if path.suffix == ".json" else tomllib.loads(text)
+    except OSError as error:
+        raise InputError(f"{path} cannot be read: {error.strerror}. Check the path.") from None
     except (ValueError, LookupError, TypeError) as error:
         hint = f" Text needs quotes, a day is written 2024-07-31, and {BACKSLASHES}."
         raise InputError(f"{path} is not a study in TOML and UTF-8: {error}.{hint}") from None

@@ -70,7 +70,8 @@ def _relay(
         nonlocal on_duty
         if (number := handovers.get(ledger.accounts.row.item())) is not None:
             keys = [AgentKey(strategy, account, seed, number) for seed in seeds]
-            on_duty = _open(folder, keys, ablated(panel, keys[0].ablation, folds[number], seeds[0]))
+            stretch = Fold(range(0), None, folds[number].test)
+            on_duty = _open(folder, keys, ablated(panel, keys[0].ablation, stretch, seeds[0]))
         return on_duty(ledger)
 
     return trader

@@ -14,7 +14,7 @@ from primolab.baselines import baseline_entries
 from primolab.folds import make_folds
 from primolab.inputs import Extensions, Inputs, read_inputs
 from primolab.jobs import CURVE, FINRL, LOGS, AgentKey, Job, plan_jobs
-from primolab.manifest import AGENTS, FILE_NAME, Manifest
+from primolab.manifest import AGENTS, CONTENTS, Manifest
 from primolab.results import Results, write_results
 from primolab.trained import learning_curves, trained_entries
 from primolab.workers import Runner, run_locally
@@ -22,6 +22,7 @@ from primolab.workspace import resumable
 from primorl.agent import WEIGHTS, Agent
 from primorl.settings import AgentSettings
 from primorl.training import train, validation_sharpe
+from qtcore.clock import end_of_day
 from qtcore.errors import InputError, unknown_name
 from qtcore.files import refuse_overwrite, sha256
 from qtcore.observations import Scaling
@@ -120,13 +121,14 @@ def transfer_run(
         for way in _ways(job, inputs, sources[job.key.seed], tuning, frozen)
     ]
     [fold] = make_folds(inputs)
-    fold_end = max(saved.fold_ends[0], inputs.panel.schedule["decided_at"][fold.known - 1])
+    learned_until = inputs.panel.schedule["decided_at"][fold.known - 1]
+    fold_end = max(_seen_until(saved), learned_until).tz_convert("UTC")
     manifest = Manifest.describe(inputs.study, [job.key for job in jobs], [fold_end])
     manifest.intraday = "timestamp" in inputs.prices
     manifest.inputs |= {str(one / WEIGHTS): sha256(one / WEIGHTS) for one in folders.values()}
 
     recipe = [manifest.model_dump_json(), steps, frozen, settings, extensions.fingerprint()]
-    with resumable(out, joblib.hash(recipe), force, FILE_NAME) as draft:
+    with resumable(out, joblib.hash(recipe), force, CONTENTS) as draft:
         agents = draft / AGENTS
         wanted = {agents / job.key.folder_name: job for job in jobs}
         runner({folder: job for folder, job in wanted.items() if not folder.exists()})
@@ -205,11 +207,20 @@ def _refuse_misfit(source: Agent, saved: Manifest, inputs: Inputs) -> None:
         )
     if trained_on != test.indicator_names + test.news_names:
         raise InputError(f"Put the features' columns in this order: {source.scaling.news}.")
-    if test.schedule["decided_at"].iloc[test.first] <= saved.fold_ends[0]:
+    if test.schedule["decided_at"].iloc[test.first] <= (seen := _seen_until(saved)):
         raise InputError(
-            f"The source agents have seen the market up to {saved.fold_ends[0]:%Y-%m-%d}. "
+            f"The source agents have seen the market up to {seen:%Y-%m-%d}. "
             "The test period must start after that."
         )
+
+
+def _seen_until(saved: Manifest) -> pd.Timestamp:
+    """The end of the last day that the source learned from. A long bar is decided before it."""
+    study = saved.resolved_study()
+    *_, learned, _ = study.data.periods.values()
+    zone = study.market.clock.zone
+    night = end_of_day(pd.to_datetime([learned.end]), zone)[0] - pd.Timedelta(seconds=1)
+    return max(night, pd.Timestamp(saved.fold_ends[0])).tz_convert(zone)
 
 
 def _ways(

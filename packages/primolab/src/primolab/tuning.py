@@ -31,6 +31,7 @@ from qtcore.progress import console
 from qtcore.writing import write_table
 
 TRIALS, BEST = "trials.csv", "best.toml"
+CONTENTS = (TRIALS, BEST, "trial-*")
 MAX_GRID = 10_000
 # TPE proposes this many trials at once. It is fixed, so that results do not depend on the cores.
 TPE_ROUND = 4
@@ -59,14 +60,14 @@ def tune_study(
     if not (study.tune and study.agent and study.data.validation):
         raise InputError("Tuning needs [agent], [tune.space], and validation under [data].")
     refuse_overwrite(out, force)
-    tune = study.tune
+    space = {name: _checked(study, name, values) for name, values in study.tune.space.items()}
+    tune = study.tune.model_copy(update={"space": space})
     inputs = read_inputs(study, extensions.indicators, periods=["train", "validation"])
-    for name, options in tune.space.items():  # a wrong value is refused before any training
-        for value in [options.low, options.high] if isinstance(options, Span) else options:
-            study.changed(agent={name: value})
 
     described = Manifest.describe(inputs.study, [], []).model_dump_json()
-    with resumable(out, joblib.hash([described, extensions.fingerprint()]), force, TRIALS) as draft:
+    with resumable(
+        out, joblib.hash([described, extensions.fingerprint()]), force, CONTENTS
+    ) as draft:
         tried: list[dict[str, Any]] = []
         scores: list[float] = []
         for batch in _grid(tune) if tune.method == "grid" else _tpe(tune, scores):
@@ -93,6 +94,15 @@ def tune_study(
         tables = best.model_dump(mode="json", exclude_none=True, exclude={"tune"})
         (draft / BEST).write_text(tomli_w.dumps(tables), encoding="utf-8")
         return Tuning(table, best)
+
+
+def _checked(study: Study, name: str, options: list[Any] | Span) -> list[Any] | Span:
+    """The options in the setting's own type. A wrong one is refused before any training."""
+    given = [options.low, options.high] if isinstance(options, Span) else options
+    values = [getattr(study.changed(agent={name: value}).agent, name) for value in given]
+    if isinstance(options, Span):
+        return Span(low=values[0], high=values[1], log=options.log)
+    return values
 
 
 def _jobs(

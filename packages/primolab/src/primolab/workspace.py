@@ -1,7 +1,7 @@
 """Folders in which work survives an interruption."""
 
 import shutil
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -18,15 +18,18 @@ Step = Callable[[str, Callable[[], object]], None]
 
 
 @contextmanager
-def resumable(out: Path, fingerprint: str, force: bool, made_with: str) -> Iterator[Path]:
+def resumable(out: Path, fingerprint: str, force: bool, contents: Sequence[str]) -> Iterator[Path]:
     """Yield `out`'s draft, with what an interrupted run of the same `fingerprint` left in it.
 
-    `force` replaces only a folder that holds the file `made_with`, and so is an earlier output.
+    `contents` are patterns for the names in such a folder. `force` deletes nothing else.
     """
     out = out.resolve()
     refuse_overwrite(out, force)
-    if out.exists() and not (out / made_with).exists() and (out.is_file() or any(out.iterdir())):
-        raise InputError(f"{out} is not an earlier output, so --force will not replace it.")
+    if Path.cwd().is_relative_to(out):
+        raise InputError(f"{out} is the working folder, or holds it. Name a new folder inside it.")
+    for path in out.glob("[!.]*") if out.is_dir() else filter(Path.exists, [out]):
+        if path == out or not any(map(path.match, contents)):
+            raise InputError(f"--force would delete {path}, which is yours. Move it away first.")
     workspace = out.with_name(f".{out.name}.unfinished")
     draft, marker = workspace / "draft", workspace / MARKER
     workspace.mkdir(parents=True, exist_ok=True)

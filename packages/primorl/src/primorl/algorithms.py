@@ -29,6 +29,7 @@ CLASSES: dict[str, tuple[Any, type[BasePolicy]]] = {
     "ddqn": (DoubleDQN, QPolicy),
     "dueling-ddqn": (DoubleDQN, QPolicy),
 }
+MIN_UPDATES_TO_ANNEAL = 8
 OUR_SETTINGS = set(AgentSettings.model_fields) - {"gamma"} | {"log_std_init", "dropout"}
 
 
@@ -39,11 +40,15 @@ def make_algorithm(settings: AgentSettings, env: MarketVecEnv, seed: int) -> Bas
     if "exploration_noise" in options:
         spread = np.full(tickers, options.pop("exploration_noise"))
         options["action_noise"] = NormalActionNoise(np.zeros(tickers), spread)
-    rate = settings.learning_rate
+    if "learning_starts" in options:
+        options["learning_starts"] = min(options["learning_starts"], settings.steps // 4)
+    # The last update of an annealed run is at a rate of 0, and a short run has none to spare.
+    updates = settings.steps / (settings.copies * options.get("n_steps", 1))
+    rate, anneal = settings.learning_rate, settings.anneal and updates >= MIN_UPDATES_TO_ANNEAL
     return CLASSES[settings.algorithm][0](
         policy,
         env,
-        learning_rate=LinearSchedule(rate, 0, 1) if settings.anneal else rate,
+        learning_rate=LinearSchedule(rate, 0, 1) if anneal else rate,
         policy_kwargs=policy_options,
         seed=seed,
         device="cpu",  # networks this small train slower on a GPU

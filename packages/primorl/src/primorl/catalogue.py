@@ -101,7 +101,9 @@ def agent_settings(env: str = "primorl", /, **settings: Any) -> AgentSettings:
         if algorithm not in PAPER[env]:
             raise InputError(f"The paper has no {algorithm}, only: {', '.join(PAPER[env])}.")
         defaults = PAPER[env][algorithm]
-    return model.model_validate(defaults | settings | {"algorithm": algorithm})
+    checked = model.model_validate(defaults | settings | {"algorithm": algorithm})
+    # Only the user's own keys count as set, so that a changed study gets fresh defaults.
+    return model.model_construct(set(settings), **dict(checked))
 
 
 def _named(kind: str, name: object, table: dict[str, Any]) -> Any:

@@ -50,7 +50,8 @@ def make_market(
     if features is not None:
         refuse_uncovered(features, training)
         refuse_uncovered(features, traded)
-    return Market(traded, rules, copies=copies, scaling=Scaling.fit(training), reward=reward)
+    scaling = Scaling.fit(training) if period else None
+    return Market(traded, rules, copies=copies, scaling=scaling, reward=reward)
 
 
 def make_env(**options: Any) -> TradingEnv:

@@ -50,7 +50,7 @@ class AgentSettings(Settings):
         factor = 2 ** ((tickers - 1) // TICKERS_AT_FULL_SIZE).bit_length()
         unset = set(self.shrinking) & set(type(self).model_fields) - self.model_fields_set
         smaller = {name: max(getattr(self, name) // factor, 2) for name in unset}
-        return self.model_copy(update=smaller if factor > 1 else {})
+        return self.model_copy(update=smaller if factor > 1 and not self.preset else {})
 
 
 class OnPolicySettings(AgentSettings):

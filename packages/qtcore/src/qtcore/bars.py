@@ -12,8 +12,8 @@ from qtcore.arrays import Floats
 from qtcore.clock import FIRST_YEAR, Clock, Day
 from qtcore.errors import InputError
 
-SESSIONS_PER_YEAR = 252
 WEEKS_PER_YEAR = 52
+DAYS_OR_LONGER = ("1d", "1w")
 INTERVAL = re.compile(r"1d|1w|[1-9]\d*(min|h)")
 
 
@@ -63,6 +63,11 @@ def arrange_bars(
     if "timestamp" in prices:
         stamps = pd.DatetimeIndex(prices["timestamp"]).tz_convert(clock.zone)
         schedule = _intraday_schedule(stamps.unique().sort_values(), clock)
+        if interval in DAYS_OR_LONGER:  # a day must not open, or be decided, before the bell
+            after_bell = schedule["date"] >= clock.opens(schedule["session"])
+            schedule = schedule[after_bell].reset_index(drop=True)
+    elif interval not in (None, *DAYS_OR_LONGER):
+        raise InputError(f"Bars of {interval} cannot be made from daily prices.")
     else:
         stamps = pd.DatetimeIndex(prices["date"])
         schedule = _daily_schedule(stamps.unique().sort_values(), clock, interval, through)
@@ -82,7 +87,7 @@ def arrange_bars(
     if interval == "1w":
         return Bars(schedule, candles, WEEKS_PER_YEAR)
     bars_per_session = schedule["session"].value_counts().median()
-    return Bars(schedule, candles, SESSIONS_PER_YEAR * float(bars_per_session))
+    return Bars(schedule, candles, clock.sessions_per_year * float(bars_per_session))
 
 
 def _daily_schedule(
@@ -133,15 +138,15 @@ def _merge(
 ) -> tuple[pd.DataFrame, Candles]:
     """Join neighbouring bars. A joined bar is known only once its last part is."""
     sessions = schedule["session"]
-    if interval in ("1d", "1w"):
+    if interval in DAYS_OR_LONGER:
         keys = [sessions if interval == "1d" else sessions.dt.to_period("W")]
         date = ("session", "last")
     else:
         length, given = pd.Timedelta(interval), _bar_length(schedule["date"])
         if length % given:
             raise InputError(f"Bars of {interval} cannot be made from the prices' bars of {given}.")
-        since_open = schedule["date"] - clock.opens(sessions).to_series(sessions.index)
-        keys = [sessions, since_open.clip(lower=pd.Timedelta(0)) // length]
+        first_bar = schedule["date"].groupby(sessions).transform("first")
+        keys = [sessions, (schedule["date"] - first_bar) // length]
         date = ("date", "first")
     merged = schedule.groupby(keys).agg(
         date=date,

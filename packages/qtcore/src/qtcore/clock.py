@@ -22,6 +22,7 @@ DECISION_LEAD = pd.Timedelta(minutes=5)
 # How many sessions beyond the first or last news of a ticker may still be read as "no news".
 MAX_SESSIONS_BEYOND_NEWS = 5
 FIRST_YEAR = 1970
+SESSIONS_PER_YEAR = 252
 
 
 @dataclass(frozen=True)
@@ -43,6 +44,11 @@ class Clock:
     @property
     def zone(self) -> str:
         return str(_calendar(self.exchange).tz)
+
+    @property
+    def sessions_per_year(self) -> int:
+        """The customary 252, or 365 in a market that never closes."""
+        return 365 if _calendar(self.exchange).weekmask == "1111111" else SESSIONS_PER_YEAR
 
     @property
     def bar_lag(self) -> int:
@@ -71,9 +77,7 @@ class Clock:
         return self._moments("close", sessions)
 
     def decision_times(self, sessions: ArrayLike) -> pd.DatetimeIndex:
-        if self.fill == "close":
-            return self.closes(sessions)
-        return self.opens(sessions) - DECISION_LEAD
+        return self._moments("close" if self.fill == "close" else "before_open", sessions)
 
     def first_session(self, known_at: ArrayLike) -> pd.DatetimeIndex:
         """The session whose decision is the first to see each moment; NaT beyond the calendar."""
@@ -128,4 +132,7 @@ def _calendar(exchange: str) -> exchange_calendars.ExchangeCalendar:
 @cache
 def _hours(exchange: str) -> pd.DataFrame:
     hours = _calendar(exchange).schedule[["open", "close"]]
+    # Where one session closes as the next opens, its bar is not known five minutes earlier.
+    early = hours["open"] - DECISION_LEAD
+    hours["before_open"] = early.mask(early < hours["close"].shift(), hours["open"])
     return hours.set_axis(pd.DatetimeIndex(hours.index.to_numpy()).as_unit("ns"))

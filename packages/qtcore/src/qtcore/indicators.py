@@ -17,6 +17,8 @@ Indicators = Callable[[Candles], Mapping[str, Floats]]
 
 OHLCV = ("open", "high", "low", "return", "volume")
 VOLUME_BARS = 20
+# A yes-or-no indicator that peeks survives each cut by an even chance, so a few are not enough.
+CUTS = 64
 
 
 def primo_indicators(candles: Candles) -> dict[str, Floats]:
@@ -118,7 +120,7 @@ def refuse_look_ahead(indicators: Indicators, candles: Candles) -> None:
     """Check that cutting off later bars changes no earlier value."""
     whole = indicators(candles)
     bars = len(candles.close)
-    for cut in {max(1, bars * quarter // 4) for quarter in (1, 2, 3)}:
+    for cut in np.unique(np.linspace(1, bars, CUTS, dtype=int)):
         for name, early in indicators(candles.take(slice(cut))).items():
             if len(whole[name]) != bars:
                 raise InputError(f"The indicator {name!r} must give one value for each bar.")

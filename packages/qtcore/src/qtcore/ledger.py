@@ -79,7 +79,7 @@ class Ledger:
         """What a broker would take of `orders` (B, N): what would fill at the last known prices."""
         prices = self.last_price[np.append(self.accounts.row, 0)]
         known = Quotes(prices > 0, ended=np.zeros(prices.shape, bool), fill=prices, close=prices)
-        trial = Accounts(*(field.copy() for field in self.accounts))
+        trial = Accounts._make(field.copy() for field in self.accounts)
         trial.row[:] = np.arange(len(trial.row))
         settle(trial, np.ascontiguousarray(orders, np.float64), known, self.terms)
         return trial.traded

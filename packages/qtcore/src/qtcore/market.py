@@ -17,7 +17,7 @@ class Market:
     """`copies` episodes in the period that `panel` trades.
 
     Without `scaling` this is a training market, and the scaling is fitted on it. For any other
-    period, pass the training market's.
+    period, pass the training market's; every episode then runs from its first row to its last.
     """
 
     def __init__(
@@ -35,16 +35,18 @@ class Market:
         self.observer = Observer(self.panel, self.scaling, rules.window)
         self.action_space = rules.action_space(len(panel.tickers))
         self.reward = reward or rules.make_reward(self.ledger, self.scaling.volatility)
-        self.episode_length = min(rules.episode_length or self.ledger.length, self.ledger.length)
+        self.training = scaling is None
+        longest = rules.episode_length if self.training else None
+        self.episode_length = min(longest or self.ledger.length, self.ledger.length)
         self.age = np.zeros(copies, np.int64)
         self.ruined = np.zeros(copies, bool)
         self.timed_out = np.zeros(copies, bool)
         self.ended = copies
 
     def reset(self, random: np.random.Generator) -> Floats:
-        """Start every episode. Copies spread over the period, so that a batch sees all of it."""
+        """Start every episode. In training the copies spread out, so a batch sees the period."""
         self.restart(np.ones(self.copies, bool), random)
-        if self.copies > 1 and self.episode_length == self.ledger.length:
+        if self.training and self.copies > 1 and self.episode_length == self.ledger.length:
             self.ledger.accounts.row[:] = random.integers(self.ledger.length, size=self.copies)
         return self.observe()
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from qtcore.arrays import Floats
-from qtcore.bars import SESSIONS_PER_YEAR
+from qtcore.clock import SESSIONS_PER_YEAR
 
 if TYPE_CHECKING:
     from qtcore.backtesting import Record

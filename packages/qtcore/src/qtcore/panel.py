@@ -89,8 +89,9 @@ class Panel:
         warm = self.ready(slice(self.first, None)).any(axis=1)
         if not warm.any():
             raise InputError(
-                f"The prices of {', '.join(self.tickers[:5])} are too short to warm up the "
-                f"indicators by {self.dates[-1]:%Y-%m-%d}. Give earlier prices, or a later period."
+                f"From {self.dates[0]:%Y-%m-%d} to {self.dates[-1]:%Y-%m-%d} there is no bar of "
+                f"{', '.join(self.tickers[:5])} with enough history to warm up the indicators. "
+                "Give more prices, choose another period, or drop the ticker."
             )
         return replace(self, first=self.first + int(warm.argmax()))
 

@@ -6,8 +6,7 @@ import numpy as np
 import pandas as pd
 
 from qtcore.arrays import Floats, Integers
-from qtcore.bars import SESSIONS_PER_YEAR
-from qtcore.clock import Clock, Day
+from qtcore.clock import SESSIONS_PER_YEAR, Clock, Day
 from qtcore.history import History, Strategy
 from qtcore.scales import SCALES
 
