@@ -21,11 +21,11 @@ from support.tiny_llama import build_tiny_llama
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 SMALL_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
-# These need a vendor, a teacher, a GPU, a cluster or minutes, or never end. Only their options
-# are checked here.
+# These need a vendor or its data, a teacher, a GPU, a cluster or minutes, or never end. Only
+# their options are checked here.
 NOT_RUN = re.compile(
     r"fetch|data/downloads|openai:|meta-llama|--ray|join_cluster|--server"
-    r"|primo (serve|demo|reproduce)"
+    r"|primo (serve|demo|reproduce)|DATA/|(AMD|IBM)_data"
 )
 # What a page's examples make, and so must not find there.
 MADE_BY = {

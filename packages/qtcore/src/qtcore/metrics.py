@@ -22,13 +22,14 @@ def measure(record: "Record", periods_per_year: float, risk_free: float = 0.0) -
     """Every measure of a back-test, in the order of `metrics.csv`."""
     returns = record.returns
     yearly_volatility = volatility(returns, periods_per_year)
+    sessions = 365 if periods_per_year % 365 == 0 else SESSIONS_PER_YEAR
     measures = {
         "cumulative_return": cumulative_return(returns),
         "sharpe": sharpe_ratio(returns, periods_per_year, risk_free),
         "volatility": yearly_volatility,
         "max_drawdown": max_drawdown(returns),
         "annual_return": annual_return(returns, periods_per_year),
-        "daily_volatility": yearly_volatility / SESSIONS_PER_YEAR**0.5,
+        "daily_volatility": yearly_volatility / sessions**0.5,
         "sortino": sortino_ratio(returns, periods_per_year, risk_free),
         "calmar": calmar_ratio(returns, periods_per_year),
         "cvar": conditional_value_at_risk(returns),
