@@ -96,7 +96,8 @@ def _memory(inputs: Inputs, record: Provenance) -> Iterator[Finding | Remark]:
     if record.knowledge_cutoff is None:
         yield Remark(
             "model memory",
-            f"The knowledge cut-off of {record.model} is not known, so it was not checked.",
+            f"The knowledge cut-off of {record.base_model or record.model} is not known, so it "
+            "was not checked.",
         )
     if record.undated_examples:
         yield Remark(

@@ -30,8 +30,8 @@ def reproduce(
     """Run a paper's studies into `out`, and give its tables by name.
 
     Without a `data` folder, what is missing is downloaded. `features` are a model's scores for
-    Primo's five tickers. `full` trains the paper's own agents for its own budgets, which takes hours
-    to days. The tables are also written as CSV files, and together as summary.txt.
+    Primo's five tickers. `full` trains the paper's own agents for its own budgets, which takes
+    hours to days. The tables are also written as CSV files, and together as summary.txt.
     """
     if paper not in PAPERS:
         raise unknown_name("paper", paper, PAPERS)
