@@ -103,7 +103,7 @@ def test_a_file_from_elsewhere_is_kept(yahoo, tmp_path):
         fetch_prices(["CRM"], tmp_path)
     assert (tmp_path / "CRM.csv").read_text() == "mine"
     fetch_prices(["CRM"], tmp_path, force=True)
-    with pytest.raises(VendorError, match="does not hold Alpha Vantage's daily bars"):
+    with pytest.raises(VendorError, match="does not hold Alpha Vantage's 1d bars"):
         fetch_prices(["CRM"], tmp_path, vendor="alphavantage")
 
 

@@ -1,15 +1,14 @@
 """The command that looks for leaks and bad data."""
 
-from pathlib import Path
-from typing import Annotated
-
 import typer
+
+from primocli.options import StudyFile
 
 app = typer.Typer()
 
 
 @app.command()
-def audit(study: Annotated[Path, typer.Argument(help="The study file.")]) -> None:
+def audit(study: StudyFile) -> None:
     """Look for what would make a study's result wrong. Exits with 1 on a finding."""
     from primocli.display import show_audit
     from primolab.audit import audit_study

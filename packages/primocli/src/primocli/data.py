@@ -37,9 +37,7 @@ def fetch_prices(
         str | None, typer.Option(help="The first day; for daily bars, 2000-01-01.", metavar="DAY")
     ] = None,
     end: End = None,
-    interval: Annotated[
-        str, typer.Option(help="daily, 1min, 5min, 15min, 30min or 60min.")
-    ] = "daily",
+    interval: Annotated[str, typer.Option(help="1d, 1min, 5min, 15min, 30min or 60min.")] = "1d",
     unadjusted: Annotated[
         bool, typer.Option("--unadjusted", help="Alpha Vantage's prices as traded (free key).")
     ] = False,

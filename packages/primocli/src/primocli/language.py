@@ -9,8 +9,19 @@ import typer
 
 import primogpt
 import primolab
-from primocli.options import Exchange, Force, Tickers, Timezone, split_names
-from primocli.studies import Ray
+from primocli.options import (
+    Companies,
+    DayTokens,
+    End,
+    Exchange,
+    Force,
+    Ray,
+    Soft,
+    Start,
+    Tickers,
+    Timezone,
+    split_names,
+)
 from qtcore.errors import InputError
 
 if TYPE_CHECKING:
@@ -20,8 +31,6 @@ app = typer.Typer()
 
 News = Annotated[Path, typer.Option(help="A file or folder of articles.")]
 Prices = Annotated[Path, typer.Option(help="A file or folder of daily prices.")]
-Start = Annotated[str | None, typer.Option(help="The first session.", metavar="DAY")]
-End = Annotated[str | None, typer.Option(help="The last session.", metavar="DAY")]
 Fill = Annotated[
     Literal["next-open", "close"],
     typer.Option(help="Decide five minutes before the open, or at the close."),
@@ -36,16 +45,6 @@ Outlets = Annotated[
 ]
 KeepDuplicates = Annotated[
     bool, typer.Option("--keep-duplicates", help="Keep repeats of a headline within a session.")
-]
-Companies = Annotated[
-    Path | None, typer.Option(help="A table of ticker, as_of and facts about the company.")
-]
-DayTokens = Annotated[
-    int | None,
-    typer.Option(min=1, help="The most tokens of news a day. Default: as trained, or else 1024."),
-]
-Soft = Annotated[
-    bool, typer.Option("--soft", help="Give each feature's expected value, not its likeliest.")
 ]
 Server = Annotated[
     str | None,

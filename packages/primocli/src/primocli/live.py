@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from primocli.options import RunFolder, Timezone, split_names
+from primocli.options import Companies, DayTokens, RunFolder, Soft, Timezone, split_names
 from qtcore.errors import InputError, require_extra
 
 app = typer.Typer()
@@ -18,9 +18,6 @@ Prices = Annotated[
 Features = Annotated[Path | None, typer.Option(help="The latest features.")]
 News = Annotated[Path | None, typer.Option(help="Or the latest articles, for --model to score.")]
 Model = Annotated[str | None, typer.Option(help="A hub name, or a model's or adapter's folder.")]
-Companies = Annotated[
-    Path | None, typer.Option(help="Facts about the companies, if the features had them.")
-]
 
 
 @app.command()
@@ -89,12 +86,8 @@ def serve(
     features: Features = None,
     news: News = None,
     model: Model = None,
-    soft: Annotated[
-        bool, typer.Option("--soft", help="Score expected values, not the likeliest.")
-    ] = False,
-    day_tokens: Annotated[
-        int | None, typer.Option(min=1, help="The most tokens of news a day.")
-    ] = None,
+    soft: Soft = False,
+    day_tokens: DayTokens = None,
     companies: Companies = None,
     timezone: Timezone = None,
 ) -> None:

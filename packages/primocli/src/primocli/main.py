@@ -8,12 +8,13 @@ from primocli import audit, data, language, live, papers, studies
 from qtcore.errors import InputError
 
 app = typer.Typer(
-    help="Turn news into features, train trading agents on them, and test them honestly.",
+    help="Turn news into features, train trading agents on them, and test them honestly. "
+    "Start with `primo demo`.",
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-for commands in (papers, studies, live, audit, language, data):
+for commands in (data, language, audit, studies, live, papers):
     app.add_typer(commands.app)
 
 

@@ -16,6 +16,23 @@ Out = Annotated[Path, typer.Option(help="The folder to write.", metavar="DIR")]
 Workers = Annotated[
     int | None, typer.Option(min=1, help="Agents to train at once. By default, one for each core.")
 ]
+StudyFile = Annotated[Path, typer.Argument(help="The study, a TOML file.", metavar="STUDY.toml")]
+Ray = Annotated[
+    str | None,
+    typer.Option(help="Spread the work over the running Ray cluster there.", metavar="ADDRESS"),
+]
+Start = Annotated[str | None, typer.Option(help="The first session.", metavar="DAY")]
+End = Annotated[str | None, typer.Option(help="The last session.", metavar="DAY")]
+Companies = Annotated[
+    Path | None, typer.Option(help="A table of ticker, as_of and facts about the company.")
+]
+DayTokens = Annotated[
+    int | None,
+    typer.Option(min=1, help="The most tokens of news a day. Default: as trained, or else 1024."),
+]
+Soft = Annotated[
+    bool, typer.Option("--soft", help="Give each feature's expected value, not its likeliest.")
+]
 
 
 def given(**options: Any) -> dict[str, Any]:

@@ -8,19 +8,13 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from primocli.options import Force, Out, RunFolder, Workers, given
+from primocli.options import End, Force, Out, Ray, RunFolder, Start, StudyFile, Workers, given
 from qtcore.errors import InputError
 
 if TYPE_CHECKING:
     from primolab.workers import Runner
 
 app = typer.Typer()
-
-StudyFile = Annotated[Path, typer.Argument(help="The study, a TOML file.", metavar="STUDY.toml")]
-Ray = Annotated[
-    str | None,
-    typer.Option(help="Spread the work over the running Ray cluster there.", metavar="ADDRESS"),
-]
 
 
 @app.command()
@@ -48,8 +42,8 @@ def run(
 def backtest(
     run: RunFolder,
     out: Out,
-    start: Annotated[str | None, typer.Option(metavar="DAY", help="The first day.")] = None,
-    end: Annotated[str | None, typer.Option(metavar="DAY", help="The last day.")] = None,
+    start: Start = None,
+    end: End = None,
     prices: Annotated[Path | None, typer.Option(help="Other prices of its tickers.")] = None,
     features: Annotated[Path | None, typer.Option(help="Other features of its tickers.")] = None,
     cash: Annotated[float | None, typer.Option(help="The starting cash.")] = None,

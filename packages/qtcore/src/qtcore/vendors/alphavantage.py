@@ -36,13 +36,13 @@ class AlphaVantage(Service):
     variable = "ALPHAVANTAGE"
     seconds_between_calls = 1.1
 
-    def __init__(self, interval: str = "daily", adjusted: bool = True) -> None:
+    def __init__(self, interval: str = "1d", adjusted: bool = True) -> None:
         super().__init__()
         self.interval = interval
         self.adjusted = adjusted
 
     def bars(self, ticker: str, start: date, end: date) -> Iterator[Page]:
-        if self.interval == "daily":
+        if self.interval == "1d":
             function = "TIME_SERIES_DAILY_ADJUSTED" if self.adjusted else "TIME_SERIES_DAILY"
             size = "compact" if (now().date() - start).days <= COMPACT_DAYS else "full"
             yield self._series(function, ticker, outputsize=size), end

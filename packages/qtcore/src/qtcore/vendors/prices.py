@@ -26,7 +26,7 @@ from qtcore.vendors.calls import VendorError
 from qtcore.vendors.yahoo import DEPTH, Yahoo
 
 VENDORS = ("yahoo", "alphavantage")
-INTERVALS = ("daily", *DEPTH)
+INTERVALS = ("1d", *DEPTH)
 
 _FIRST_DAY = date(2000, 1, 1)
 _OVERLAP = 5 * DAY
@@ -48,7 +48,7 @@ def fetch_prices(
     vendor: str = "yahoo",
     start: date | str | None = None,
     end: date | str | None = None,
-    interval: str = "daily",
+    interval: str = "1d",
     adjusted: bool = True,
     force: bool = False,
 ) -> pd.DataFrame:
@@ -82,7 +82,7 @@ def fetch_prices(
 
 def _default_start(vendor: str, interval: str, adjusted: bool) -> date:
     today = now().date()
-    if interval != "daily":
+    if interval != "1d":
         return today - (DEPTH[interval] if vendor == "yahoo" else 30) * DAY
     return _FIRST_DAY if adjusted else today - COMPACT_DAYS * DAY
 
@@ -154,6 +154,6 @@ def _days(bars: pd.DataFrame) -> pd.Index:
 
 def _finished(bars: pd.DataFrame, interval: str) -> pd.Series:
     """Which bars have ended. Markets in Asia and Europe close a date before New York does."""
-    if interval == "daily":
+    if interval == "1d":
         return bars["date"] + _CLOSE + _DELAY <= now().tz_localize(None)
     return bars["timestamp"] + pd.Timedelta(interval) + _DELAY <= now()

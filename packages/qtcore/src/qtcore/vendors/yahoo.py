@@ -27,7 +27,7 @@ class Yahoo(AbstractContextManager["Yahoo"]):
     def bars(self, ticker: str, start: date, end: date) -> Iterator[Page]:
         history = self._pacer.call(lambda: self._history(ticker, start, end))
         priced = not history.empty and history["Close"].notna().any()
-        if priced and self.interval == "daily":
+        if priced and self.interval == "1d":
             # The index is in the market's own zone, and the newest bar can carry a time of day.
             history.index = history.index.tz_localize(None).normalize()
         yield bars_in(history.dropna(subset="Close"), self.name, ticker) if priced else None, end
@@ -42,7 +42,7 @@ class Yahoo(AbstractContextManager["Yahoo"]):
             return yfinance.Ticker(ticker).history(
                 start=start.isoformat(),
                 end=(end + DAY).isoformat(),
-                interval="1d" if self.interval == "daily" else self.interval.replace("min", "m"),
+                interval=self.interval.replace("min", "m"),
                 auto_adjust=False,
                 actions=False,
             )
