@@ -149,9 +149,11 @@ def _plain_errors() -> Iterator[None]:
             raise cause from None
         if cause is not None and "ModuleNotFoundError" not in str(error):
             raise
-        lines = str(error).strip().splitlines()
+        lines = str(error).strip().splitlines() or [repr(error)]
+        # Ray often puts a whole traceback between what failed and why.
+        said = " ".join(dict.fromkeys(lines[-1:] if cause else [lines[0], lines[-1]]))
         raise InputError(
-            f"The Ray cluster failed: {lines[-1 if cause else 0] if lines else repr(error)}\n"
+            f"The Ray cluster failed: {said}\n"
             "Every node needs Primo and enough memory. The same command goes on from the work "
             "that was finished."
         ) from None
