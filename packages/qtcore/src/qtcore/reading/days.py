@@ -1,18 +1,16 @@
 """Dates in any common spelling. The order of day and month is never guessed."""
 
+import re
+from datetime import date
+from functools import lru_cache
+
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-import pyarrow.compute as pc
-from numpy.typing import NDArray
 
 from qtcore.reading.request import option
 from qtcore.reading.table import Table
 
-Days = NDArray[np.datetime64]
-
-_PLAIN = ("Y m d", "Y b d", "d b y", "b d y", "compact")
-_ORDERED = {"dmy": ("d m y",), "mdy": ("m d y",), "ymd": ("yy m d",)}
 _PARTS = {
     "Y": r"(?P<year>\d{4})",
     "yy": r"(?P<year>\d\d)",
@@ -24,19 +22,31 @@ _PARTS = {
 }
 _WEEKDAY = r"(?:(?:MON|TUE|WED|THU|FRI|SAT|SUN)[A-Z]*[ .,]+)?"
 _MONTHS = ["JAN", "FEB", "MAR", "APR", "MAY", "JUN", "JUL", "AUG", "SEP", "OCT", "NOV", "DEC"]
-_MONTH_SPELLINGS = pa.array([*_MONTHS, *(f"{n:{pad}}" for pad in ("", "02") for n in range(1, 13))])
 _LAST_YEAR_OF_TWO_DIGITS = 2059
+
+
+def _pattern(spelling: str) -> re.Pattern[str]:
+    shape = "[ /.,年月-]+".join(_PARTS[part] for part in spelling.split())
+    return re.compile(rf"{_WEEKDAY}{shape}\.?", re.ASCII)
+
+
+_PLAIN = list(map(_pattern, ("Y m d", "Y b d", "d b y", "b d y", "compact")))
+_ORDERED = {"dmy": _pattern("d m y"), "mdy": _pattern("m d y"), "ymd": _pattern("yy m d")}
 
 
 def read_days(table: Table, column: pd.Series, text: pa.Array) -> pd.DatetimeIndex:
     """The dates in `text`, which is the date part of each cell of `column`, in upper case."""
-    plain = _parse(text, _PLAIN)
+    cells = text.dictionary_encode()
+    packed = b"".join(map(_readings, cells.dictionary.to_pylist()))
+    every = np.frombuffer(packed, "datetime64[s]").reshape(-1, 1 + len(_ORDERED))
+    plain, *others = every[np.asarray(cells.indices)].T
+    ordered = dict(zip(_ORDERED, others, strict=True))
     unclear = np.isnat(plain)
     if not unclear.any():
         return pd.DatetimeIndex(plain)
 
     orders = [table.request.date_order] if table.request.date_order else list(_ORDERED)
-    readings = {order: np.where(unclear, _parse(text, _ORDERED[order]), plain) for order in orders}
+    readings = {order: np.where(unclear, ordered[order], plain) for order in orders}
     best = min(readings, key=lambda order: np.isnat(readings[order]).sum())
     days = pd.DatetimeIndex(readings[best])
     fitting = f" in the order {best}" if days[unclear].notna().any() or len(orders) == 1 else ""
@@ -57,26 +67,23 @@ def read_days(table: Table, column: pd.Series, text: pa.Array) -> pd.DatetimeInd
     return days
 
 
-def _parse(text: pa.Array, spellings: tuple[str, ...]) -> Days:
-    """Each cell's date in whichever of the spellings it has, or NaT."""
-    days = np.full(len(text), "NaT", dtype="datetime64[D]")
-    for spelling in spellings:
-        shape = "[ /.,年月-]+".join(_PARTS[part] for part in spelling.split())
-        found = pc.extract_regex(text, rf"^{_WEEKDAY}{shape}\.?$")
-        if found.null_count < len(found):
-            days[np.asarray(found.is_valid())] = _dates(found.drop_null())
-    return days
+# The files of a folder have their dates in common, so each is parsed once.
+@lru_cache(maxsize=2**16)
+def _readings(cell: str) -> bytes:
+    """A cell's date if it is plain, and then its date in each order, as NumPy stores them."""
+    plain = next(filter(None, (pattern.fullmatch(cell) for pattern in _PLAIN)), None)
+    matches = [plain, *(pattern.fullmatch(cell) for pattern in _ORDERED.values())]
+    return np.array(list(map(_date, matches)), "datetime64[s]").tobytes()
 
 
-def _dates(parts: pa.StructArray) -> Days:
-    year, day = (
-        np.asarray(pc.struct_field(parts, name).cast(pa.int64())) for name in ("year", "day")
-    )
-    position = pc.index_in(pc.struct_field(parts, "month"), _MONTH_SPELLINGS).fill_null(-1)
-    position = np.asarray(position)
-    short = np.asarray(pc.binary_length(pc.struct_field(parts, "year"))) == 2
-    year = np.where(short, _LAST_YEAR_OF_TWO_DIGITS - (_LAST_YEAR_OF_TWO_DIGITS - year) % 100, year)
-    months = ((year - 1970) * 12 + position % 12).astype("datetime64[M]")
-    days = months.astype("datetime64[D]") + (day - 1).astype("timedelta64[D]")
-    real = (position >= 0) & (days.astype("datetime64[M]") == months)
-    return np.where(real, days, np.datetime64("NaT", "D"))
+def _date(found: re.Match[str] | None) -> date | None:
+    if found is None:
+        return None
+    year, month = int(found["year"]), found["month"]
+    if len(found["year"]) == 2:
+        year = _LAST_YEAR_OF_TWO_DIGITS - (_LAST_YEAR_OF_TWO_DIGITS - year) % 100
+    try:
+        number = int(month) if month.isdigit() else _MONTHS.index(month) + 1
+        return date(year, number, int(found["day"]))
+    except ValueError:
+        return None

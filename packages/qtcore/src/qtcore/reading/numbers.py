@@ -57,7 +57,9 @@ def _plain(column: pd.Series, doubtful: bool) -> Floats:
         return column.to_numpy(dtype=np.float64, na_value=np.nan)
     if doubtful:
         raise ValueError("a point may separate thousands")
-    return as_arrow(column).cast(pa.float64()).to_numpy(zero_copy_only=False)
+    text = as_arrow(column)
+    text[:1].cast(pa.float64())  # Arrow takes long to fail on every cell of a column.
+    return text.cast(pa.float64()).to_numpy(zero_copy_only=False)
 
 
 def _bare(column: pd.Series) -> pd.Series:

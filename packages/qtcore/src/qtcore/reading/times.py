@@ -1,5 +1,6 @@
 """Dates and times in any common spelling, and the moment that each stands for."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
@@ -122,10 +123,9 @@ def _naive(times: pd.DatetimeIndex) -> _Parsed:
 
 def _written(table: Table, column: pd.Series) -> _Parsed:
     text = as_text(column)
-    try:
+    with suppress(pa.ArrowInvalid):
+        _iso(pa.array(text[:1]))  # Arrow takes long to fail on every cell of a column.
         return _iso(pa.array(text))
-    except pa.ArrowInvalid:
-        pass
     table.refuse(column, is_missing(text), "is empty. Fill it in, or remove the row.")
     if text.str.fullmatch("[0-9]+([.,][0-9]+)?").all():
         counts = pd.to_numeric(text.str.replace(",", "."))
