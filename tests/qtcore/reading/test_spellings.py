@@ -136,6 +136,7 @@ def test_a_mark_that_could_mean_either_is_not_guessed(saved):
         "Mon, 15 Jan 2024 09:30:00 -0500",
         "January 15th, 2024 at 9:30 am ET",
         "15-Jan-24 2:30 PM GMT",
+        "Jan. 15, 2024 2:30 p.m. GMT",
         "1/15/2024 12:30 AM -14:00",
         "15.01.2024 15:30 GMT+1",
         "20240115T143000Z",
@@ -170,8 +171,51 @@ def test_dates_among_times_and_other_exchanges():
     assert published("2024-07-15", exchange="XTKS") == ["2024-07-15 15:00"]
 
 
-def test_a_time_in_its_own_column_counts():
-    frame = pd.DataFrame({"Date": ["2024-01-15"], "Time": ["9:30"], "Title": ["x"]})
+@pytest.mark.parametrize("spell", [pd.Timestamp, str, lambda cell: cell.replace("-", "/")])
+def test_frequent_midnights_without_a_zone_are_dates_even_among_times(spell):
+    cells = map(spell, ["2024-07-15 00:00:00", "2024-07-15 09:30:00"])
+    assert published(*cells, timezone="UTC") == ["2024-07-16 04:00", "2024-07-15 09:30"]
+
+
+def test_a_rare_midnight_is_a_time():
+    hours = [f"2024-07-15 {hour:02}:00" for hour in range(24)]
+    assert sorted(published(*hours, timezone="UTC")) == hours
+
+
+@pytest.mark.parametrize("column", ["Date", "timestamp"])
+@pytest.mark.parametrize(
+    ("cell", "options"),
+    [
+        ("2024-07-15 00:00-04:00", {}),
+        ("2024-07-15 00:00Z", {}),
+        ("2024-07-15 04:00Z", {}),
+        (1721016000, {}),
+        ("2024-07-14 15:00Z", {"timezone": "Asia/Tokyo"}),
+    ],
+)
+def test_the_dates_of_daily_bars_stay_dates_in_any_zone(column, cell, options):
+    assert published(cell, column=column, **options) == ["2024-07-16 04:00"]
+
+
+def test_the_end_of_a_day_is_not_put_off_again_when_it_is_read_back():
+    assert published("2024-07-16 04:00Z") == ["2024-07-16 04:00"]
+
+
+def test_a_day_ends_in_the_named_zone_if_that_is_later():
+    assert published("2024-07-15", timezone="America/Los_Angeles") == ["2024-07-16 07:00"]
+
+
+@pytest.mark.parametrize("options", [{}, {"timezone": "Asia/Tokyo"}])
+@pytest.mark.parametrize(
+    ("column", "time"), [("Time (UTC)", "14:30"), ("published_utc", "14:30"), ("Date [ET]", "9:30")]
+)
+def test_a_zone_in_the_columns_name_counts(column, time, options):
+    assert published(f"2024-01-15 {time}", column=column, **options) == ["2024-01-15 14:30"]
+
+
+@pytest.mark.parametrize("day", ["2024-01-15", "2024-01-15 00:00:00", "1/15/2024 0:00"])
+def test_a_time_in_its_own_column_counts(day):
+    frame = pd.DataFrame({"Date": [day], "Time": ["9:30"], "Title": ["x"]})
     news = read_news(frame, ticker="A", timezone="America/New_York")
     assert news["published_at"][0] == pd.Timestamp("2024-01-15 14:30Z")
 

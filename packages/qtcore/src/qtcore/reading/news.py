@@ -8,13 +8,13 @@ import pandas as pd
 from qtcore.errors import InputError
 from qtcore.reading.merging import merge
 from qtcore.reading.names import NEWS
-from qtcore.reading.outlets import NEW_YORK, PRESS_RELEASE, later_reading
+from qtcore.reading.outlets import PRESS_RELEASE, later_reading
 from qtcore.reading.records import parse_json
 from qtcore.reading.request import DateOrder, Request, option
 from qtcore.reading.sources import Source, read_tables, source_name
 from qtcore.reading.table import Table, as_text
 from qtcore.reading.tickers import ticker_in_name, with_tickers
-from qtcore.reading.times import read_stamps
+from qtcore.reading.times import NEW_YORK, read_stamps
 
 NEWS_COLUMNS = ["published_at", "ticker", "headline", "summary", "source"]
 

@@ -5,10 +5,9 @@ An early stamp lets a back-test trade on news before it was out, so the later re
 
 import pandas as pd
 
-from qtcore.reading.times import localize
+from qtcore.reading.times import NEW_YORK, localize
 
 PRESS_RELEASE = "Press release"
-NEW_YORK = "America/New_York"
 
 # These give New York's clock time as if it were UTC.
 _NEW_YORK_CLOCK = ["SeekingAlpha", "CNBC", "MarketWatch"]

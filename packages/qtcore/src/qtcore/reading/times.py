@@ -1,7 +1,8 @@
 """Dates and times in any common spelling, and the moment that each stands for."""
 
+import re
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -15,11 +16,14 @@ from qtcore.reading.request import option
 from qtcore.reading.table import Table, as_arrow, as_text, is_missing
 
 EARLIEST, LATEST = pd.Timestamp("1800-01-01"), pd.Timestamp("2200-01-01")
+NEW_YORK = "America/New_York"
+# Even times that all fall on the hour are at midnight less often than this.
+_MIDNIGHTS_BY_CHANCE = 1 / 20
 _DATE_LENGTH, _TIME_LENGTH = len("2024-01-31"), len("2024-01-31T09:30:00")
 
 _PARTS = (
     r"^(?P<day>.*?)(?:(?:T|,? +(?:AT +)?)(?P<hour>\d\d?):(?P<minute>[0-5]\d)"
-    r"(?::(?P<second>[0-5]\d(?:\.\d+)?))? *(?P<half>[AP]M)? *(?P<zone>[A-Z+-].*)?)?$"
+    r"(?::(?P<second>[0-5]\d(?:\.\d+)?))? *(?:(?P<half>[AP])\.?M\.?)? *(?P<zone>[A-Z+-].*)?)?$"
 )
 _RESPELLINGS = {
     r"^((?:19|20)\d{6})[T ]?(\d\d)(\d\d)(\d\d)(Z|[+-].*)?$": r"\1 \2:\3:\4\5",
@@ -28,6 +32,8 @@ _RESPELLINGS = {
 }
 _ZONE_HOURS = {"Z": 0, "UTC": 0, "GMT": 0, "CET": 1, "CEST": 2, "JST": 9, "HKT": 8}
 _ZONE_HOURS |= {"EST": -5, "EDT": -4, "CDT": -5, "MST": -7, "MDT": -6, "PST": -8, "PDT": -7}
+# A zone at the end of a column's name, as in "Time (UTC)" or "published_utc".
+_NAMED_ZONES = {"UTC|GMT": "UTC", "ET|EST|EDT|Eastern": NEW_YORK}
 # The range of each way to count time, with its unit and origin. They overlap nowhere.
 _COUNTS = (
     (1e4, 8e4, "D", "1899-12-30"),  # spreadsheets
@@ -66,20 +72,32 @@ class Stamps:
 
     def known_at(self) -> pd.DatetimeIndex:
         """When each row became known. A date alone is known when that day ends."""
-        # Midnight on every row is a date in disguise, unless it is plainly meant as a moment.
-        disguised = self.offset.isna().all() or key(str(self.column.name)) == "date"
-        timeless = self.timeless | (disguised and self.all_midnight)
+        local, timeless = self._dates_in_disguise()
         moments = self.moments(among=~timeless)
         if not timeless.any():
             return moments
         from qtcore.clock import end_of_day  # Calendars are slow to load.
 
         request = self.table.request
-        ends = end_of_day(self.local, request.exchange_zone)
+        ends = end_of_day(local, request.exchange_zone)
         if request.timezone is not None:
-            own_ends = end_of_day(self.local, request.timezone)
+            own_ends = end_of_day(local, request.timezone)
             ends = ends.where(ends >= own_ends, own_ends)
         return moments.where(~timeless, ends)
+
+    def _dates_in_disguise(self) -> tuple[pd.DatetimeIndex, NDArray[np.bool_]]:
+        """The clock's readings, and which of them are a date that a program wrote as midnight."""
+        naive, request = self.offset.isna(), self.table.request
+        if key(str(self.column.name)) in ("date", "timestamp") and not naive.all():
+            readings = [self.local]
+            if not naive.any():
+                zones = filter(None, (request.timezone, request.exchange_zone))
+                readings += [self.moments().tz_convert(zone).tz_localize(None) for zone in zones]
+            for local in readings:
+                if local.is_normalized:
+                    return local, np.ones(len(local), dtype=bool)
+        midnights = naive & (self.local == self.local.normalize())
+        return self.local, self.timeless | (midnights & (midnights.mean() > _MIDNIGHTS_BY_CHANCE))
 
 
 def localize(clock_times: pd.DatetimeIndex, zone: str) -> pd.DatetimeIndex:
@@ -92,8 +110,12 @@ def localize(clock_times: pd.DatetimeIndex, zone: str) -> pd.DatetimeIndex:
 def read_stamps(table: Table, field: str) -> Stamps:
     """The dates or times of a field, joined with a separate time column if there is one."""
     column, clock = table.column(field), table.find("time")
+    for names, zone in _NAMED_ZONES.items():
+        if re.search(rf"[\W_]({names})\W*$", str((column if clock is None else clock).name), re.I):
+            table = replace(table, zone=zone)
     if clock is not None and clock.name != column.name:
         day, time = as_text(column), as_text(clock)
+        day = day.str.replace(r"[T ]0?0:00(:00(\.0+)?)?$", "", regex=True)
         time = time.str.replace(r"^(\d\d)(\d\d)(\d\d)$", r"\1:\2:\3", regex=True)
         column = day.where(day.str.contains(":") | (time == ""), day + " " + time)
     typed = pd.api.types.is_datetime64_any_dtype(column)
@@ -168,7 +190,7 @@ def _spelled(table: Table, column: pd.Series, text: pd.Series) -> _Parsed:
     )
     twelve_hour = (parts["half"] != "").to_numpy()
     table.refuse(column, hour > np.where(twelve_hour, 12, 23), "is not a time of day. Correct it.")
-    hour = np.where(twelve_hour, hour % 12 + 12 * (parts["half"] == "PM"), hour)
+    hour = np.where(twelve_hour, hour % 12 + 12 * (parts["half"] == "P"), hour)
     elapsed = np.round((hour * 3600 + minute * 60 + second) * 1e6).astype("timedelta64[us]")
     local = read_days(table, column, pc.struct_field(found, "day")) + elapsed
     offset = _offsets(table, column, parts["zone"], local)
@@ -187,7 +209,7 @@ def _offsets(
     offset = pd.TimedeltaIndex(pd.to_timedelta(minutes.to_numpy()[codes], unit="min"))
     eastern = (zones == "ET").to_numpy()
     if eastern.any():
-        new_york = local - localize(local, "America/New_York").tz_localize(None)
+        new_york = local - localize(local, NEW_YORK).tz_localize(None)
         offset = offset.as_unit("us").where(~eastern, new_york)
     cause = "has an unknown time zone. Write its offset, as in 2024-01-31 09:30-05:00."
     table.refuse(column, offset.isna() & (zones != "").to_numpy(), cause)

@@ -9,7 +9,7 @@ import httpx
 import pandas as pd
 
 from qtcore.progress import console
-from qtcore.reading.outlets import NEW_YORK
+from qtcore.reading.times import NEW_YORK
 from qtcore.vendors.archive import DAY, Page, now
 from qtcore.vendors.calls import Blocked, Service, Throttled, VendorError
 from qtcore.vendors.replies import articles_in, bars_in

@@ -7,7 +7,8 @@ from typing import Any
 import httpx
 
 from qtcore.progress import console
-from qtcore.reading.outlets import NEW_YORK, PRESS_RELEASE
+from qtcore.reading.outlets import PRESS_RELEASE
+from qtcore.reading.times import NEW_YORK
 from qtcore.vendors.archive import DAY, Page
 from qtcore.vendors.calls import Blocked, Service, VendorError
 from qtcore.vendors.replies import articles_in
