@@ -1,5 +1,6 @@
 import json
 import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -99,6 +100,39 @@ def test_nothing_is_replaced_without_force_and_only_a_run_with_it(primo, tmp_pat
     (out / "notes.txt").write_text("mine")
     assert "notes.txt" in primo("run", study, "--out", out, "--force").err
     assert (out / "notes.txt").exists()
+
+
+def test_force_spares_hidden_files_too(primo, tmp_path):
+    study, out = write_study(tmp_path, PLAIN), tmp_path / "run"
+    (out / ".git").mkdir(parents=True)
+    assert ".git, which is yours" in primo("run", study, "--out", out, "--force").err
+    (out / ".git").rename(out / ".DS_Store")
+    assert primo("run", study, "--out", out, "--force").status == 0
+
+
+@pytest.mark.parametrize("force", [False, True])
+def test_what_a_user_puts_in_the_folder_during_a_run_is_kept(tmp_path, force):
+    study, notes = write_study(tmp_path, AGENT + PLAIN), tmp_path / "run/notes.txt"
+
+    def meanwhile(jobs):
+        run_locally(jobs, workers=1)
+        notes.parent.mkdir()
+        notes.write_text("mine")
+
+    with pytest.raises(InputError, match=r"already exists|which is yours"):
+        run_study(study, notes.parent, runner=meanwhile, force=force)
+    notes.unlink()
+    left = []
+    run_study(study, notes.parent, runner=left.extend)
+    assert left == []
+
+
+def test_a_failed_backtest_leaves_nothing_for_the_next_to_inherit(primo, run, tmp_path):
+    damaged = shutil.copytree(run, tmp_path / "damaged")
+    shutil.rmtree(damaged / "agents/ppo_portfolio_seed-1_fold-0")
+    result = primo("backtest", damaged, "--out", tmp_path / "again")
+    assert (result.status, "ppo_portfolio_seed-1_fold-0" in result.err) == (2, True)
+    assert list(tmp_path.iterdir()) == [damaged]
 
 
 def test_the_working_folder_is_not_replaced(primo, tmp_path, monkeypatch):

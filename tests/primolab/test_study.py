@@ -62,10 +62,12 @@ def test_the_shipped_studies_are_valid(path):
         ("validation = [2023-12-01, 2024-01-02]", "", "validation must end before test"),
         ("tickers = ['SIM1', 'sim1']", "", "listed twice"),
         ("tickers = ['ABSENT']", "", "ABSENT"),
+        ("", "[agent]\n[market]\nenv = 'rl4fin'\nper_ticker = false", "per_ticker = true"),
     ],
 )
 def test_a_mistake_is_named_and_nothing_is_written(primo, tmp_path, data, tables, message):
-    result = primo("run", write_study(tmp_path, tables, data=data), "--out", tmp_path / "run")
+    study = write_study(tmp_path, tables, data=data)
+    result = primo("run", study, "--out", tmp_path / "run", "--workers", 1)
     assert result.status == 2
     assert message in result.err
     assert not list(tmp_path.glob("*run*"))

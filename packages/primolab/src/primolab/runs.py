@@ -14,7 +14,7 @@ import numpy as np
 from primolab.baselines import baseline_entries
 from primolab.folds import Fold, make_folds
 from primolab.inputs import Extensions, Inputs, read_inputs
-from primolab.jobs import plan_jobs, plan_refit
+from primolab.jobs import AgentKey, plan_jobs, plan_refit
 from primolab.manifest import AGENTS, CONTENTS, FILE_NAME, Manifest
 from primolab.results import Results, write_results
 from primolab.study import Study, load_study
@@ -112,10 +112,10 @@ def backtest_run(
     manifest = Manifest.describe(study, saved.keys, saved.fold_ends)
     manifest = manifest.model_copy(update=saved.model_dump(include=OF_THE_AGENTS))
 
-    with resumable(out, "", force, CONTENTS) as draft:
+    with resumable(out, None, force, CONTENTS) as draft:
         agents = draft / AGENTS
-        if saved.agents:
-            shutil.copytree(run / AGENTS, agents, dirs_exist_ok=True)
+        for key in [*saved.keys, *(AgentKey(**agent) for agent in saved.refit)]:
+            shutil.copytree(run / AGENTS / key.folder_name, agents / key.folder_name)
         manifest.write(draft)
         return write_results(
             draft,
