@@ -218,3 +218,49 @@ def test_real_folders(real_data):
     assert read_prices(real_data / "intraday")["timestamp"][0] == pd.Timestamp("2018-02-01 09:00Z")
     assert len(read_news(real_data / "news")) == 49_986
     assert read_features(real_data / "primogpt").shape == (2 * 727, 9)
+
+
+def workbook(path, **sheets):
+    with pd.ExcelWriter(path) as book:
+        for name, cells in sheets.items():
+            pd.DataFrame(cells).to_excel(book, sheet_name=name, index=False)
+    return path
+
+
+def test_a_sheet_with_only_the_needed_columns_is_not_lost(tmp_path):
+    least = {"date": ["2024-01-12"], "title": "Up"}
+    path = workbook(tmp_path / "book.xlsx", A=least | {"summary": "s", "source": "w"}, B=least)
+    assert read_news(path)["ticker"].tolist() == ["A", "B"]
+
+
+def test_sheets_named_after_years_take_the_files_ticker(tmp_path):
+    years = {year: {"date": [f"{year}-01-12"], "title": "Up"} for year in ("2023", "2024")}
+    assert read_news(workbook(tmp_path / "ACME.xlsx", **years))["ticker"].tolist() == ["ACME"] * 2
+
+
+def test_a_workbooks_numbers_are_text_as_it_shows_them(tmp_path):
+    cells = {"date": "2024-01-12", "code": [7203, 6758], "title": [2024, "Up 2.0"]}
+    news = read_news(workbook(tmp_path / "book.xlsx", Sheet1=cells))
+    assert news[["ticker", "headline"]].to_numpy().tolist() == [
+        ["6758", "Up 2.0"],
+        ["7203", "2024"],
+    ]
+
+
+def test_every_list_in_a_json_object_is_read(tmp_path):
+    def read(**members):
+        (tmp_path / "news.json").write_text(json.dumps(members))
+        return read_news(tmp_path)[["ticker", "headline"]].to_numpy().tolist()
+
+    up, down = ([{"date": "2024-01-12", "title": title}] for title in ("Up", "Down"))
+    assert read(A=up, B=down, C=[]) == [["A", "Up"], ["B", "Down"]]
+    assert read(symbol="A", links=[{"url": "x"}], news=up, releases=down) == [
+        ["A", "Down"],
+        ["A", "Up"],
+    ]
+
+
+def test_an_outlet_given_as_an_object_is_its_name(tmp_path):
+    article = {"publishedAt": "2024-01-12T09:00Z", "title": "Up", "source": {"name": "Wire"}}
+    (tmp_path / "A.json").write_text(json.dumps({"status": "ok", "articles": [article]}))
+    assert read_news(tmp_path)["source"].tolist() == ["Wire"]

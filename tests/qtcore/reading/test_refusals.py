@@ -53,6 +53,7 @@ def test_an_open_outside_the_range_and_a_missing_volume_are_accepted(tmp_path):
         ({"News Relevance": [-1, 0]}, "row 1: News Relevance '-1' is off its scale, 0 to 2"),
         ({"own": ["1", "high"]}, "row 2: own 'high' is not a number"),
         ({"own": [1, None]}, "row 2: own '' is empty"),
+        ({"own": 1, "flag": [None, "TRUE"]}, "row 1: flag '' is empty"),
         ({"own": [1, 2], "articles": [1, 0.5]}, "row 2: articles '0.5' is not a count"),
         ({"own": [1, 2], "date": ["2024-01-11"] * 2}, "row 2: conflicting duplicate"),
         ({"note": ["a", "b"]}, "no numeric column"),
@@ -65,6 +66,28 @@ def test_an_open_outside_the_range_and_a_missing_volume_are_accepted(tmp_path):
 def test_a_faulty_feature(cells, cause):
     with pytest.raises(InputError, match=cause):
         read_features(pd.DataFrame({"ticker": "A", "date": ["2024-01-11", "2024-01-12"]} | cells))
+
+
+@pytest.mark.parametrize("gap", ["NA", "#DIV/0!"])
+def test_a_feature_that_starts_late_is_not_dropped(gap):
+    days = pd.date_range("2020-01-01", periods=1_002)
+    cells = pd.DataFrame({"date": days, "own": 1, "late": [gap] * 1_001 + ["2"]})
+    with pytest.raises(InputError, match="row 1: late"):
+        read_features(cells, ticker="A")
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ('date,title\n2024-01-11,"We win\n2024-01-12,Up\n', "line 2: a quote"),
+        ('date,title\n2024-01-11,"We win\n2024-01-12,"Up"\n2024-01-13,On\n', "line 2: a quote"),
+        ("title,date\n#1 again, says Acme,2024-01-11\nUp,2024-01-12\n", "row 2: the header has"),
+    ],
+)
+def test_a_badly_quoted_headline_costs_no_article(tmp_path, text, cause):
+    (tmp_path / "A.csv").write_text(text)
+    with pytest.raises(InputError, match=f"A.csv, {cause}"):
+        read_news(tmp_path)
 
 
 @pytest.mark.parametrize(
@@ -101,6 +124,8 @@ def test_a_faulty_file(tmp_path, name, content, cause):
         ({"decimal": ","}, "comma, point"),
         ({"columns": {"Schluss": "close"}}, "Unknown column 'Schluss'"),
         ({"tickers": []}, "empty"),
+        ({"ticker": "A,B"}, "not one ticker"),
+        ({"ticker": " "}, "not one ticker"),
     ],
 )
 def test_a_faulty_option(option, cause):

@@ -56,6 +56,7 @@ def numbers(*cells, **options):
         CLEAN.replace("\n", ",\n"),
         CLEAN.replace("close", "Close (USD)").replace("NA", "ＮＡ"),  # noqa: RUF001
         'Prices, daily\nDate:,"1 March,\n2024"\n\n' + CLEAN + "Downloaded from my broker\n",
+        "#exported\n" + CLEAN + "# checked, twice\n#end\n",
         CLEAN + CLEAN.split("\n", 1)[1],
     ],
 )
@@ -75,6 +76,24 @@ def test_columns_are_found_by_name(tmp_path_factory, order, separator, newest_fi
         [1200.5, 1225.75],
         [1226, 1215.5],
     ]
+
+
+@pytest.mark.parametrize("name", ["Adj Close**", "Close (Adj.)", "close_adjusted", "adjcp"])
+def test_an_adjusted_close_is_not_passed_over(saved, name):
+    bars = read_prices(saved(CLEAN.replace("volume", name)))
+    assert bars["adj_close"].tolist() == [1500, 2_320_000]
+
+
+@pytest.mark.parametrize("cell", ["A,B", "A; B", "A|B", "['A', 'B']"])
+def test_lists_of_tickers(cell):
+    news = read_news(pd.DataFrame({"date": "2024-01-12", "tickers": [cell], "title": "Up"}))
+    assert news["ticker"].tolist() == ["A", "B"]
+
+
+def test_a_cell_can_hold_lines_and_quotes(saved):
+    long = "word " * 40_000
+    text = f'date,title\n2024-01-11,"Up" 5"\n2024-01-12,"He said:\n""{long}"""\n'
+    assert read_news(saved(text, "A.csv"))["headline"][1] == f'He said:\n"{long}"'
 
 
 def test_unusual_names_can_be_mapped(saved):

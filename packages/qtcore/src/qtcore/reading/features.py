@@ -87,7 +87,7 @@ def _feature_columns(table: Table) -> dict[str, pd.Series]:
         name = "_".join(str(label).lower().split())
         if key(name) in taken or _ROW_NUMBER.fullmatch(key(name)):
             continue
-        if as_text(column[:1]).str.lower().isin(_FLAGS).all():
+        if as_text(column.dropna()[:1]).str.lower().isin(_FLAGS).any():
             column = as_text(column).str.lower().replace(_FLAGS)
         if not is_numeric(column):
             continue

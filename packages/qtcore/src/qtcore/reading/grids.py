@@ -2,6 +2,7 @@
 
 import csv
 import io
+import re
 from collections.abc import Iterator
 from contextlib import suppress
 from itertools import islice
@@ -13,7 +14,7 @@ import pyarrow as pa
 import pyarrow.csv
 
 from qtcore.errors import InputError
-from qtcore.reading.limits import open_bytes
+from qtcore.reading.limits import open_bytes, open_text
 from qtcore.reading.names import key
 from qtcore.reading.request import Request
 from qtcore.reading.table import Table, as_text
@@ -28,7 +29,7 @@ Rows = list[list[str]]
 
 
 def read_csv(path: Path, request: Request) -> Iterator[Table]:
-    with io.TextIOWrapper(open_bytes(path), encoding="utf-8-sig", newline="") as file:
+    with open_text(path) as file:
         head = "".join(islice(file, HEADER_WITHIN_ROWS))[:_HEAD_CHARACTERS]
     if head.lstrip().startswith("<") and "<html" in head.lower():
         raise InputError(f"{path} is a web page and not a table. Download it again.")
@@ -72,7 +73,14 @@ def read_workbook(path: Path, request: Request) -> Iterator[Table]:
     }
     scores = {name: _best_row(head, request)[0][0] for name, head in heads.items()}
     best = max(scores.values(), default=0)
-    chosen = [name for name in sheets if scores[name] >= best or scores[name] > max(2, best - 3)]
+    # A sheet that is nearly like the best is taken too, so that a faulty header is reported.
+    chosen = [
+        name
+        for name, score in scores.items()
+        if score == best
+        or score > max(2, best - 3)
+        or (score > 1 and any(map(request.suffices, heads[name])))
+    ]
     for name in chosen:
         place = f"{path}, sheet {name}" if len(chosen) > 1 else str(path)
         header, start = find_header(heads[name], request, place)
@@ -146,8 +154,8 @@ def _body(path: Path, separator: str, width: int, start: int) -> pd.DataFrame:
 
     def judge(row: pyarrow.csv.InvalidRow) -> str:
         cells = [cell.strip() for cell in row.text.split(separator) if cell.strip()]
-        is_note = len(cells) == 1 and not cells[0][0].isdigit() and " " in cells[0]
-        if row.number <= start or not cells or is_note or cells[0].startswith("#"):
+        is_note = len(cells) == 1 and re.match(r"#|\D.* ", cells[0], re.S)
+        if row.number <= start or not cells or is_note or cells[0].startswith("# "):
             skipped.append(row.number)
             return "skip"
         faults.append(row)
@@ -178,9 +186,33 @@ def _body(path: Path, separator: str, width: int, start: int) -> pd.DataFrame:
             f"{faults[0].actual_columns}. Complete the row, and quote any cell that holds "
             f"{separator!r}."
         ) from None
+    texts = (chunk.buffers()[2] for column in body.columns for chunk in column.chunks)
+    if any(text and b"\n" in text.to_pybytes() for text in texts):
+        _refuse_open_quote(path, separator)
     numbers = np.delete(np.arange(1, len(body) + len(skipped) + 1), np.array(skipped, int) - 1)
     first = int(np.searchsorted(numbers, start, side="right"))
     columns = [
         pd.array(unguard_formulas(column), dtype="str") for column in body.slice(first).columns
     ]
     return pd.DataFrame(dict(enumerate(columns)), index=numbers[first:], copy=False)
+
+
+def _refuse_open_quote(path: Path, separator: str) -> None:
+    """Arrow lets a quote that is never closed swallow the rows below it, without a word."""
+    limit = csv.field_size_limit(_BLOCK_BYTES)
+    try:
+        with open_text(path) as file:
+            rows = csv.reader(file, delimiter=separator, strict=True)
+            while True:
+                line = rows.line_num + 1
+                try:
+                    if next(rows, None) is None:
+                        return
+                except csv.Error:
+                    if rows.line_num > line:
+                        raise InputError(
+                            f"{path}, line {line}: a quote opens a cell and does not close it. "
+                            "Put the cell in quotes, and double each quote inside it."
+                        ) from None
+    finally:
+        csv.field_size_limit(limit)

@@ -1,5 +1,6 @@
-"""The size above which a file is refused before it can fill the memory."""
+"""Opening a file, and the size above which it is refused before it can fill the memory."""
 
+import io
 import zipfile
 from pathlib import Path
 
@@ -35,3 +36,7 @@ def unpacked_size(path: Path) -> int:
 
 def open_bytes(path: Path) -> pa.NativeFile:
     return pa.input_stream(path, compression="gzip" if path.suffix.lower() == ".gz" else None)
+
+
+def open_text(path: Path) -> io.TextIOWrapper:
+    return io.TextIOWrapper(open_bytes(path), encoding="utf-8-sig", newline="")

@@ -93,6 +93,7 @@ def _concatenate(
 
 
 def _nothing_for(tickers: set[str], name: str) -> InputError:
+    shown = ", ".join(sorted(tickers)[:20]) + f" and {len(tickers) - 20} more" * (len(tickers) > 20)
     return InputError(
-        f"{name} has no rows for {', '.join(sorted(tickers))}. Check the spelling, or add the data."
+        f"{name} has no rows for {shown}. Check the spelling, add the data, or name fewer tickers."
     )

@@ -13,6 +13,11 @@ _PUBLISHED = (
     *("published at", "time published", "published utc", "published date", "published"),
     *("publish date", "publication date", "pub date", "created at"),
 )
+_ADJUSTED = (
+    *("adj close", "adjusted close", "adj close price", "adjusted close price", "close adj"),
+    *("close adjusted", "adjusted closing price", "adj price", "adjusted price", "adjusted"),
+    "adjcp",
+)
 
 PRICES: Names = {
     "date": (*_MOMENT, "trade date", "trading date", "session"),
@@ -22,7 +27,7 @@ PRICES: Names = {
     "high": ("high", "high price"),
     "low": ("low", "low price"),
     "close": ("close", "close last", "close price", "closing price", "last", "last price", "price"),
-    "adj_close": ("adj close", "adjusted close", "adj close price", "close adj", "adjusted"),
+    "adj_close": _ADJUSTED,
     "volume": ("volume", "vol"),
 }
 NEWS: Names = {
@@ -42,6 +47,8 @@ SCORES: Names = {
     "ticker": _TICKER,
     "articles": ("articles",),
 } | {feature: (feature,) for feature in FEATURES}
+# The fields that a table cannot do without.
+NEEDED = {"date", "open", "high", "low", "close", "published_at", "headline", "available_at"}
 
 
 @lru_cache(maxsize=4096)

@@ -12,7 +12,7 @@ from qtcore.reading.outlets import PRESS_RELEASE, later_reading
 from qtcore.reading.records import parse_json
 from qtcore.reading.request import DateOrder, Request, option
 from qtcore.reading.sources import Source, read_tables, source_name
-from qtcore.reading.table import Table, as_text
+from qtcore.reading.table import Table, as_text, as_words
 from qtcore.reading.tickers import ticker_in_name, with_tickers
 from qtcore.reading.times import NEW_YORK, read_stamps
 
@@ -110,5 +110,7 @@ def _text(table: Table, field: str) -> pd.Series:
     column = table.find(field)
     if column is None:
         return pd.Series("", index=table.cells.index, dtype="str")
-    text = column.astype("str")
+    if column.dtype == object:  # NewsAPI and Polygon give the outlet as an object.
+        column = column.map(lambda cell: cell.get("name") if isinstance(cell, dict) else cell)
+    text = as_words(column)
     return text.fillna("") if text.hasnans else text

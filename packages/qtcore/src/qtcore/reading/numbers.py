@@ -48,7 +48,9 @@ def is_numeric(column: pd.Series) -> bool:
     """Whether a column is meant as numbers, so that a stray word in it is a fault to report."""
     if pd.api.types.is_numeric_dtype(column):
         return bool(column.notna().any())
-    text = _bare(column.dropna().iloc[:1000]).dropna()
+    text = as_text(column)
+    # A spreadsheet writes #DIV/0! and its like where it meant a number.
+    text = _bare(text[~is_missing(text) & ~text.str.startswith("#")].iloc[:1000])
     return len(text) > 0 and text.str.fullmatch("|".join(_SHAPES.values())).mean() >= 0.5
 
 

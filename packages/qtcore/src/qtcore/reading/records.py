@@ -1,8 +1,8 @@
 """JSON and JSON Lines: plain records, and the replies of Alpha Vantage and Finnhub."""
 
-import io
 import json
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -13,10 +13,11 @@ import pyarrow as pa
 import pyarrow.json
 
 from qtcore.errors import InputError
-from qtcore.reading.limits import open_bytes
+from qtcore.reading.limits import open_bytes, open_text
 from qtcore.reading.names import key
 from qtcore.reading.request import Request
 from qtcore.reading.table import Table
+from qtcore.reading.tickers import ticker_of_part
 
 _NOTICES = ("Error Message", "Information", "Note", "error")
 _ARROW_TYPES = {str: pa.large_string(), int: pa.float64(), float: pa.float64()}
@@ -33,18 +34,38 @@ def parse_json(text: str) -> Any:
 
 def read_json(path: Path, request: Request) -> Iterator[Table]:
     try:
-        with _open(path) as file:
+        with open_text(path) as file:
             document = parse_json(file.read())
     except json.JSONDecodeError as error:
         if error.msg != "Extra data":
             raise _invalid(path, error.lineno, error) from None
         yield _lines_table(path, request)
     else:
+        yield from _document_tables(document, path, request)
+
+
+def _document_tables(document: Any, path: Path, request: Request) -> Iterator[Table]:
+    """An object can hold several lists of records, and the key of each can be its ticker."""
+    members = document if isinstance(document, dict) else {}
+    lists = {
+        label: value
+        for label, value in members.items()
+        if value and isinstance(value, list) and isinstance(value[0], dict)
+        if request.suffices(value[0])
+    }
+    if not lists:
         yield document_table(document, str(path), request)
+    facts = {label: value for label, value in members.items() if not isinstance(value, list)}
+    for label, records in lists.items():
+        name = f"{path}, key {label}" if len(lists) > 1 else str(path)
+        table = document_table({label: records} | facts, name, request)
+        if table.ticker is None and len(lists) > 1:
+            table = replace(table, ticker=ticker_of_part(label, path, request, alone=False))
+        yield table
 
 
 def read_json_lines(path: Path, request: Request) -> Iterator[Table]:
-    with _open(path) as file:
+    with open_text(path) as file:
         is_one_list = file.read(1) == "["
     yield from read_json(path, request) if is_one_list else [_lines_table(path, request)]
 
@@ -107,7 +128,7 @@ def _uniform_lines(path: Path) -> pd.DataFrame:
 
     The types are given because Arrow would otherwise read times without a zone as UTC.
     """
-    with _open(path) as file:
+    with open_text(path) as file:
         first = json.loads(file.readline())
     schema = pa.schema({name: _ARROW_TYPES[type(value)] for name, value in first.items()})
     options = pyarrow.json.ParseOptions(explicit_schema=schema, unexpected_field_behavior="error")
@@ -126,14 +147,10 @@ def _any_lines(path: Path) -> Iterator[pd.DataFrame]:
             raise _invalid(path, number, error) from None
 
     yield pd.DataFrame()
-    with _open(path) as file:
+    with open_text(path) as file:
         records = (parse(number, line) for number, line in enumerate(file, 1) if line.strip())
         while batch := list(islice(records, _LINES_AT_ONCE)):
             yield _frame(batch, str(path))
-
-
-def _open(path: Path) -> io.TextIOWrapper:
-    return io.TextIOWrapper(open_bytes(path), encoding="utf-8-sig")
 
 
 def _invalid(path: Path, line: int, error: json.JSONDecodeError) -> InputError:

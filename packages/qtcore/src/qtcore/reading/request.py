@@ -1,5 +1,6 @@
 """What the caller asked for, and told us about the files."""
 
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -7,7 +8,7 @@ from typing import Literal, get_args
 from zoneinfo import ZoneInfo, available_timezones
 
 from qtcore.errors import InputError, unknown_name
-from qtcore.reading.names import Names, key
+from qtcore.reading.names import NEEDED, Names, key
 
 DateOrder = Literal["dmy", "mdy", "ymd"]
 DecimalMark = Literal["point", "comma"]
@@ -44,6 +45,8 @@ class Request:
                 ZoneInfo(self.timezone)
             except (KeyError, ValueError, OSError):
                 raise unknown_name("time zone", self.timezone, available_timezones()) from None
+        if self.ticker is not None and not re.fullmatch(r"\s*[^\s,][^,]*", self.ticker):
+            raise InputError(f"{self.ticker!r} is not one ticker. For several, use --tickers.")
         if self.wanted == set():
             raise InputError("The list of tickers is empty. Name some, or leave it out.")
 
@@ -72,6 +75,12 @@ class Request:
     def recognised(self, cells: Iterable[object]) -> int:
         """How many different column names are among the cells."""
         return len(self._known.intersection(key(str(cell)[:80]) for cell in cells))
+
+    def suffices(self, header: Iterable[object]) -> bool:
+        """Whether the cells name every column that is needed."""
+        found = {key(str(cell)[:80]) for cell in header}
+        needed = (names for field, names in self.keys.items() if field in NEEDED)
+        return all(map(found.intersection, needed))
 
     def names_tickers(self, header: Iterable[object]) -> bool:
         return any(key(str(name)) in self.keys["ticker"] for name in header)

@@ -1,5 +1,6 @@
 """A file's cells before they are interpreted, and errors that say where a cell is."""
 
+import math
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -104,6 +105,18 @@ def as_text(column: pd.Series) -> pd.Series:
     """Cells as text without padding; "" where there is none."""
     text = pd.array(pc.utf8_trim_whitespace(as_arrow(column).fill_null("")), dtype=_TEXT)
     return pd.Series(text, index=column.index, name=column.name, copy=False)
+
+
+def as_words(column: pd.Series) -> pd.Series:
+    """Cells as text, with 7203 where a workbook or a column with gaps holds the number 7203.0."""
+    if column.dtype == object or pd.api.types.is_float_dtype(column):
+        cells = [f"{cell:.15g}" if _is_number(cell) else cell for cell in column]
+        column = pd.Series(cells, column.index, dtype=object, name=column.name)
+    return column.astype(_TEXT)
+
+
+def _is_number(cell: object) -> bool:
+    return isinstance(cell, float) and not math.isnan(cell)
 
 
 def is_missing(text: pd.Series) -> pd.Series:

@@ -9,10 +9,11 @@ import pandas as pd
 
 from qtcore.errors import InputError
 from qtcore.reading.request import Request
-from qtcore.reading.table import Table, as_text
+from qtcore.reading.table import Table, as_text, as_words
 
 _SUFFIXES = re.compile(r"(\.(csv|tsv|txt|jsonl?|ndjson|parquet|pq|xls.?|ods|h5|hdf5?|gz))+$", re.I)
 _SYMBOL = re.compile(r"\^?[A-Z0-9&]{1,10}([.=-][A-Z]{1,4}){0,2}")
+_YEAR = re.compile(r"(19|20)\d\d")
 # Words that file names hold beside the ticker, as in CRM_data.csv or Stooq's crm_us_d.csv.
 _FILLER = re.compile(
     r"data|prices?|bars|quotes|stocks?|news|features|scores|daily|adjusted|intraday|history"
@@ -37,7 +38,7 @@ def ticker_of_part(part: str, path: PurePath, request: Request, *, alone: bool) 
     steps = [name for step in part.split("/") if step and (name := ticker_in_name(step))]
     own = next((name for name in steps if name in part), None)
     outer = request.ticker or ticker_in_name(path.name)
-    if alone:
+    if alone or (outer and _YEAR.fullmatch(part.strip("/"))):
         return outer or own
     return own or (steps[0] if len(steps) == 1 else outer)
 
@@ -64,8 +65,8 @@ def with_tickers(table: Table, *, lists: bool = False) -> tuple[Table, pd.Series
         tickers = pd.Series(names, index=table.cells.index)
     else:
         tickers = _tidy(table, column)
-        if lists and tickers.str.contains(r"[,;\[]").any():
-            listed = tickers.reset_index(drop=True).str.findall(r"[^\s,;'\"\[\]]+").explode()
+        if lists and tickers.str.contains(r"[,;|\[]").any():
+            listed = tickers.reset_index(drop=True).str.findall(r"[^\s,;|'\"\[\]]+").explode()
             table = replace(table, cells=table.cells.iloc[listed.index])
             tickers = as_text(listed).set_axis(table.cells.index).rename(column.name)
         if default is not None:
@@ -79,7 +80,7 @@ def with_tickers(table: Table, *, lists: bool = False) -> tuple[Table, pd.Series
 
 def _tidy(table: Table, column: pd.Series) -> pd.Series:
     """Tickers in upper case, and in one form whichever keyboard typed them."""
-    tickers = as_text(column)
+    tickers = as_text(as_words(column))
     if tickers.str.contains("[^ -~]").any():
         tickers = tickers.str.normalize("NFKC")
         cause = "holds a control character. Remove it."
