@@ -156,6 +156,24 @@ def test_dates_that_the_model_may_remember(tmp_path, key, day, flagged, overlaps
     assert any("the train period" in remark.message for remark in remarks) == overlaps_training
 
 
+def test_a_period_that_the_prices_cut_short_is_pointed_out(market):
+    last = market.sessions[-1]
+    for beyond, expected in [(5, []), (6, ["shortened period"])]:
+        test = [market.sessions[100], Clock().shift(last, beyond)]
+        findings, remarks = audit_inputs(inputs_of(market.prices, test=test))
+        assert (findings, checks(remarks)) == ([], expected)
+    assert f"to {last.date()} of it" in remarks[0].message
+
+
+def test_a_walk_forward_is_audited_between_its_periods_too(market):
+    prices = market.prices.copy()
+    prices.loc[prices["date"] < market.sessions[200], PRICES] *= 2
+    study = {"data": {"train": market.sessions[[0, 99]].date.tolist()}, "agent": {}}
+    for walk, expected in [(None, []), ({"every": 20}, ["unadjusted split"])]:
+        inputs = inputs_of(prices, test=market.sessions[[350, -1]], walk_forward=walk, **study)
+        assert checks(audit_inputs(inputs).findings) == expected
+
+
 def test_fills_at_the_close_are_called_optimistic(market):
     findings, remarks = audit(market, market={"fill": "close"})
     assert (findings, checks(remarks)) == ([], ["optimistic fills"])

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from itertools import chain
 from pathlib import Path
 
-from primolab.audit.bars import impossible_bars, missing_bars, unadjusted_splits
+from primolab.audit.bars import impossible_bars, missing_bars, shortened_periods, unadjusted_splits
 from primolab.audit.findings import Audit, Finding, Remark
 from primolab.audit.leaks import implausible_features, remembered_dates
 from primolab.audit.news import coverage_gaps
@@ -18,7 +18,7 @@ __all__ = ["Audit", "Finding", "Remark", "audit_inputs", "audit_study"]
 def audit_study(study: Study | str | Path) -> Audit:
     """Read a study's files and audit them."""
     try:
-        inputs = read_inputs(study if isinstance(study, Study) else load_study(study))
+        inputs = read_inputs(load_study(study))
     except ImpossibleBars as refusal:
         return Audit([Finding("impossible bars", str(refusal))], [])
     return audit_inputs(inputs)
@@ -32,6 +32,7 @@ def audit_inputs(inputs: Inputs) -> Audit:
         unadjusted_splits,
         coverage_gaps,
         missing_bars,
+        shortened_periods,
         _optimistic_terms,
     )
     said = list(chain.from_iterable(check(inputs) for check in checks))

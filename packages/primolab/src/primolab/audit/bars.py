@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
-from primolab.audit.findings import Finding, Remark, listing, studied
+from primolab.audit.findings import Finding, Remark, listing, studied, used_periods
 from primolab.inputs import Inputs
 from qtcore.bars import Bars, Candles, arrange_bars
 
@@ -77,6 +77,20 @@ def missing_bars(inputs: Inputs) -> Iterator[Remark]:
             f"In the test period {listing(cases)}. A ticker cannot trade without a bar, and "
             "becomes cash at its last close when its history ends.",
         )
+
+
+def shortened_periods(inputs: Inputs) -> Iterator[Remark]:
+    panel = inputs.panel
+    for name, (start, end) in used_periods(inputs.study).items():
+        first, last = panel.schedule["first_session"].iloc[0], panel.schedule["session"].iloc[-1]
+        first, last = max(first.date(), start), min(last.date(), end)
+        wanted, given = panel.clock.sessions(start, end), panel.clock.sessions(first, last)
+        if len(wanted) - len(given) > LONG_ABSENCE:
+            yield Remark(
+                "shortened period",
+                f"The {name} period is {start} to {end}, but the prices cover only {first} to "
+                f"{last} of it.",
+            )
 
 
 def _daily_bars(inputs: Inputs) -> Bars:

@@ -9,6 +9,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from primolab.inputs import Inputs
+from primolab.study import Period, Study
 from qtcore.arrays import Flags
 
 CASES_SHOWN = 5
@@ -42,10 +43,16 @@ def listing(cases: Sequence[str]) -> str:
     return "; ".join(cases[:CASES_SHOWN]) + (f"; and {more:,} more" if more > 0 else "")
 
 
+def used_periods(study: Study) -> dict[str, Period]:
+    return study.data.periods if study.trains else {"test": study.data.test}
+
+
 def studied(inputs: Inputs, days: ArrayLike, days_before: int = 0) -> Flags:
     """Whether each day lies in a period that the study trains or trades on, or just before it."""
     study, index = inputs.study, pd.DatetimeIndex(days)
-    periods = study.data.periods.values() if study.trains else [study.data.test]
+    periods = list(used_periods(study).values())
+    if study.walk_forward:  # its training moves through the days between the periods
+        periods = [Period(periods[0].start, periods[-1].end)]
     lead = pd.Timedelta(days=days_before)
     return np.any(
         [
