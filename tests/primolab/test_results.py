@@ -1,7 +1,9 @@
 from functools import partial
+from types import SimpleNamespace
 
 import pandas as pd
 import pytest
+from scipy import stats
 from statsmodels.stats.multitest import multipletests
 
 from primocli.display import show
@@ -10,6 +12,7 @@ from primolab.baselines import baseline_entries
 from primolab.outcomes import Outcomes
 from primolab.report.performance import sharpe_at_cost
 from primolab.results import write_results
+from primolab.verdict import call_of
 from qtcore import simulate_market, strategies, write_table
 from support.studies import inputs_of, reader_of, stand_ins
 
@@ -82,6 +85,24 @@ def test_comparisons_use_the_mean_over_seeds_and_holms_correction(per_ticker):
     for _, family in comparisons.groupby(comparisons["account"] == "mean"):
         corrected = multipletests(family["raw_p_value"], method="holm")[1]
         assert family["p_value"].tolist() == pytest.approx(corrected)
+        tails = 2 * stats.t.sf(family["dm_statistic"].abs(), df=145 - 1)
+        corrected = multipletests(tails, method="holm")[1]
+        assert family["dm_p_value"].tolist() == pytest.approx(corrected)
+
+
+def test_a_verdict_rests_on_the_corrected_p_value():
+    row = SimpleNamespace(sharpe_difference=1, low=0.1, high=1.9, raw_p_value=0.03, p_value=0.06)
+    assert call_of(row) == "undecided"
+
+
+@pytest.mark.parametrize(
+    ("data", "removed"),
+    [({}, "the indicators"), ({"features": "absent"}, "the indicators and the news together")],
+)
+def test_the_verdict_names_all_that_ohlcv_only_takes_away(planted, tmp_path, data, removed):
+    inputs = study_of(planted, data=data)
+    verdict = results_of(tmp_path, inputs, reader_of(SIGNAL), ohlcv_only=reader_of(NOISE)).verdict
+    assert f"Did {removed} help?" in str(verdict)
 
 
 @pytest.mark.parametrize(

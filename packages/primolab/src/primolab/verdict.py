@@ -20,7 +20,7 @@ A_LIFETIME = 100  # years
 ABLATIONS = {
     "no-news": ("the news", "the same agent without news"),
     "shuffled-news": ("the news", "the same agent with its news shuffled"),
-    "ohlcv-only": ("the indicators", "the same agent on prices and volume alone"),
+    "ohlcv-only": ("the indicators", "the same agent on the bars alone"),
     "direct": ("fine-tuning", "the source's agent as it is"),
     "scratch": ("transfer", "an agent trained from scratch"),
 }
@@ -71,7 +71,8 @@ def judge(outcomes: Outcomes, comparisons: pd.DataFrame, findings: Sequence[Find
     if outcomes.named("agent"):
         others = [own[name] for name in outcomes.named("baseline") if name != benchmark]
         details += _tally(f"How did {strategy} do against the other baselines?", others, "against")
-        details += _ablations([own[name] for name in outcomes.named("ablation")])
+        ablations = [own[name] for name in outcomes.named("ablation")]
+        details += _ablations(ablations, with_news=outcomes.study.data.features is not None)
         details += _tuning(outcomes, strategy)
     else:
         others = [row for row in rows if row.strategy != strategy]
@@ -106,8 +107,8 @@ def _figures(outcomes: Outcomes, strategy: str, benchmark: str | None) -> str:
     for name in dict.fromkeys(filter(None, [strategy, benchmark])):
         seeds = outcomes.main_metrics(name)
         parts.append(
-            f"{name} returned {seeds['cumulative_return'].mean():.1%} with a Sharpe ratio of "
-            f"{seeds['sharpe'].mean():.2f}"
+            f"{name} returned {seeds['cumulative_return'].mean():z.1%} with a Sharpe ratio of "
+            f"{seeds['sharpe'].mean():z.2f}"
             + (f" (means of {len(seeds)} seeds)" if len(seeds) > 1 else "")
         )
     tickers = len(outcomes.accounts)
@@ -120,8 +121,8 @@ def _evidence(row: Any) -> str:
         return f"No test is made on fewer than {MIN_BARS} bars."
     corrected = f", corrected for {row.family_size} comparisons" if row.family_size > 1 else ""
     return (
-        f"The difference in Sharpe ratio is {row.sharpe_difference:+.2f} (95% interval "
-        f"{row.low:+.2f} to {row.high:+.2f}; {_p_equals(row.p_value)}{corrected})."
+        f"The difference in Sharpe ratio is {row.sharpe_difference:+z.2f} (95% interval "
+        f"{row.low:+z.2f} to {row.high:+z.2f}; {_p_equals(row.p_value)}{corrected})."
     )
 
 
@@ -159,12 +160,14 @@ def _tally(opening: str, rows: list[Any], column: str) -> list[str]:
     return [" ".join([opening, *parts])] if parts else []
 
 
-def _ablations(rows: list[Any]) -> Iterator[str]:
+def _ablations(rows: list[Any], with_news: bool) -> Iterator[str]:
     """One answer for each thing that was taken away. All its ablations must agree on it."""
     questions: dict[str, dict[str, Any]] = {}
     for row in rows:
-        unknown = (f"what {row.against} lacks", row.against)
-        removed, left = ABLATIONS.get(row.against.rpartition("/")[2], unknown)
+        ablation = row.against.rpartition("/")[2]
+        removed, left = ABLATIONS[ablation]
+        if ablation == "ohlcv-only" and with_news:
+            removed += " and the news together"
         questions.setdefault(removed, {})[left] = row
     for removed, opponents in questions.items():
         calls = {call_of(row) for row in opponents.values()}
@@ -177,7 +180,7 @@ def _ablations(rows: list[Any]) -> Iterator[str]:
         else:
             answer = "Not clearly." if calls & {"better", "worse"} else "Too little data to tell."
         against = " and ".join(
-            f"{row.sharpe_difference:+.2f} against {left} ({_p_equals(row.p_value)})"
+            f"{row.sharpe_difference:+z.2f} against {left} ({_p_equals(row.p_value)})"
             for left, row in opponents.items()
         )
         yield f"Did {removed} help? {answer} The difference in Sharpe ratio is {against}."
