@@ -22,5 +22,8 @@ def main() -> None:
     try:
         app()
     except (InputError, OSError) as mistake:
-        print(f"primo: {mistake}", file=sys.stderr)
+        message = str(mistake)
+        if isinstance(mistake, OSError) and mistake.filename:
+            message = f"{mistake.filename}: {mistake.strerror}. Check the path."
+        print(f"primo: {message}", file=sys.stderr)
         sys.exit(2)

@@ -34,7 +34,11 @@ def serve(
         scorer = Scorer(model, soft=soft, day_tokens=day_tokens)
     app = create_app(runs, data=data, scorer=scorer, token=token, host=host)
     family = socket.AF_INET6 if ":" in host else socket.AF_INET
-    with socket.create_server((host, port), family=family) as listener:
+    try:
+        listener = socket.create_server((host, port), family=family)
+    except OSError as error:
+        raise InputError(f"{error.strerror}. Choose another --port or --host.") from None
+    with listener:
         # Without this, each reply's body waits some 40 ms for the client to acknowledge its head.
         listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, True)
         if scorer:
