@@ -35,7 +35,7 @@ def test_a_dear_index_is_held_in_full(market, tmp_path):
 
 def test_an_index_that_ends_early_is_refused(market, tmp_path):
     study, _ = with_index(market, tmp_path, slice(80))
-    with pytest.raises(InputError, match=r"\[compare\] index: .*DOW.*2024-05-31"):
+    with pytest.raises(InputError, match=r"compare\.index: .*DOW.*2024-05-31"):
         run_study(study, tmp_path / "run")
 
 

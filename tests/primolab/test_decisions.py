@@ -59,10 +59,10 @@ def features(run):
 def ordered_in_the_backtest(run, seed):
     """The orders of each day, before the open had its say."""
     manifest = Manifest.read(run)
-    inputs = read_inputs(manifest.resolved_study())
+    inputs = read_inputs(manifest.study)
     folds = dict(enumerate(make_folds(inputs)))
     orders = {day: {} for day in inputs.test.dates}
-    for entry in trained_entries(run / "agents", manifest.keys, inputs, folds):
+    for entry in trained_entries(run / "agents", manifest.agents, inputs, folds):
 
         def recorded(ledger, entry=entry, trader=entry.make_trader()):  # noqa: B008
             sizes = trader(ledger)
@@ -148,7 +148,8 @@ def test_a_backtest_keeps_the_handovers_of_a_walk_forward_with_a_gap(tmp_path):
 
 def test_later_data_changes_nothing(run, prices, features):
     honest = decide(run, prices, features, cash=50_000, session=DAY)
-    prices.loc[prices["date"] >= DAY, [*OHLC, "adj_close"]] *= 3
+    prices.loc[prices["date"] >= DAY, OHLC] *= 3  # and adj_close with another factor, as at a split
+    prices.loc[prices["date"] >= DAY, "adj_close"] *= 2
     features.loc[features["available_at"] > f"{DAY} 14:25Z", "sentiment"] *= -1
     assert honest.shares
     assert decide(run, prices, features, cash=50_000, session=DAY) == honest
@@ -230,6 +231,8 @@ def test_one_stale_ticker_is_refused_by_name_or_left_alone(run, prices, features
     )
     with pytest.raises(InputError, match="prices of SIM2 are stale: they end on 2024-01-19"):
         desk.decide(0, {"SIM2": 900}, session=DAY)
+    with pytest.raises(InputError, match=r"end by 2024-03-13.* name the session 2024-03-14"):
+        desk.decide(0, {"SIM2": 900}, session="2024-04-01")
     assert "SIM2" in Desk(run).decide(0, {"SIM2": 900}, session=DAY).shares
     for either in (desk, Desk(run)):
         assert "SIM2" not in either.decide(0, {"SIM2": 900}, session=DAY, skip=["sim2"]).shares

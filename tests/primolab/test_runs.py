@@ -11,10 +11,12 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from primolab import Extensions, backtest_run, load_study, run_locally, run_study
+from primolab import Desk, Extensions, backtest_run, load_study, run_locally, run_study
 from primolab.folds import Fold, ablated, make_folds
 from primolab.inputs import read_inputs
-from qtcore import InputError, read_prices, write_table
+from primolab.jobs import plan_jobs
+from qtcore import InputError, read_features, read_prices, write_table
+from qtcore.provenance import Provenance, provenance_path
 from support.markets import replay, write_study
 
 AGENT = "[agent]\nsteps = 4_096\nseeds = 2\n"
@@ -155,14 +157,24 @@ def test_a_backtest_repeats_shuffled_news_in_a_window(tmp_path):
     pd.testing.assert_frame_equal(backtest_run(tmp_path / "run", tmp_path / "again").trades, first)
 
 
-def test_the_test_period_takes_no_part_in_training(run, tmp_path):
-    study = write_study(tmp_path, AGENT)
+@pytest.mark.parametrize("validation", ["", "validation = [2023-11-01, 2023-12-29]"])
+def test_the_test_period_takes_no_part_in_training_or_picking(tmp_path, validation):
+    study = write_study(tmp_path, AGENT + "copies = 64\nbatch_size = 512", data=validation)
+    first = run_here(study, tmp_path / "first").metrics
     prices = read_prices(tmp_path / "prices.csv")
-    prices.loc[prices["date"] > "2023-10-31", ["open", "high", "low", "close", "adj_close"]] *= 1.1
+    later = prices["date"] > ("2023-12-29" if validation else "2023-10-31")
+    factors = np.random.default_rng(0).uniform(0.9, 1.1, (later.sum(), 1))
+    prices.loc[later, ["open", "high", "low", "close", "adj_close"]] *= factors
     write_table(prices, tmp_path / "prices.csv")
-    run_here(study, tmp_path / "run")
-    weights = [sorted(folder.glob("agents/*/weights.*")) for folder in (run, tmp_path / "run")]
-    assert [a.read_bytes() == b.read_bytes() for a, b in zip(*weights, strict=True)] == [True] * 6
+    features = read_features(tmp_path / "features.parquet")
+    features.loc[features["available_at"] > "2024-01-01", "sentiment"] = 1
+    write_table(features, tmp_path / "features.parquet")
+    assert not run_here(study, tmp_path / "second").metrics.equals(first)
+    ours, theirs = (
+        [path.read_bytes() for path in sorted(tmp_path.glob(f"{name}/agents/*/*.*"))]
+        for name in ("first", "second")
+    )
+    assert (len(ours), ours == theirs) == (18, True)
 
 
 def test_a_backtest_repeats_the_run_and_takes_other_costs_and_dates(primo, run, tmp_path):
@@ -184,6 +196,71 @@ def test_a_backtest_on_bars_of_another_length_is_refused(run, tmp_path):
         backtest_run(run, tmp_path / "again", data={"prices": tmp_path / "hourly.csv"})
 
 
+def test_a_backtest_tells_hours_from_half_hours(tmp_path):
+    study = write_study(tmp_path, AGENT + PLAIN, tickers=1)
+    daily = read_prices(tmp_path / "prices.csv")
+    noon = daily.pop("date").dt.tz_localize("America/New_York") + pd.Timedelta(hours=12)
+    for name, minutes in {"prices.csv": [0, 60], "finer.csv": [0, 30, 60, 90]}.items():
+        bars = [daily.assign(timestamp=noon + pd.Timedelta(minutes=later)) for later in minutes]
+        write_table(pd.concat(bars), tmp_path / name)
+    run_here(study, tmp_path / "run")
+    with pytest.raises(InputError, match="another length"):
+        backtest_run(tmp_path / "run", tmp_path / "again", data={"prices": tmp_path / "finer.csv"})
+
+
+def test_a_backtest_keeps_to_the_model_that_made_the_training_features(tmp_path):
+    study, other = write_study(tmp_path, AGENT + PLAIN), tmp_path / "other.parquet"
+    ours, theirs = (Provenance(model=name, prompt_version="1") for name in ("ours", "theirs"))
+    provenance_path(tmp_path / "features.parquet").write_text(ours.model_dump_json())
+    run_here(study, tmp_path / "run")
+    shutil.copy(tmp_path / "features.parquet", other)
+    backtest_run(tmp_path / "run", tmp_path / "again", data={"features": other})
+    assert "no record of their model" in (tmp_path / "again/report.html").read_text()
+    provenance_path(other).write_text(theirs.model_dump_json())
+    with pytest.raises(InputError, match="the model is theirs, not ours"):
+        backtest_run(tmp_path / "run", tmp_path / "refused", data={"features": other})
+    with pytest.raises(InputError, match="the model is theirs, not ours"):
+        Desk(tmp_path / "again")
+
+
+def test_a_backtest_takes_some_accounts_but_no_new_tickers_or_features(primo, run, tmp_path):
+    tables = f"{AGENT}{PLAIN}[market]\nper_ticker = true"
+    whole = run_here(write_study(tmp_path, tables, features=False), tmp_path / "run").equity
+    command = ["backtest", tmp_path / "run", "--out", tmp_path / "again"]
+    assert "prices alone" in primo(*command, "--features", tmp_path / "features.parquet").err
+    assert "primo transfer" in primo(*command, "--tickers", "SIM3").err
+    assert "primo transfer" in primo("backtest", run, *command[2:], "--tickers", "SIM2").err
+    assert primo(*command, "--tickers", "sim2").status == 0
+    values = pd.read_csv(tmp_path / "again/equity.csv")["value"].tolist()
+    assert values == pytest.approx(whole.loc[whole["account"] == "SIM2", "value"].tolist())
+    assert not list(tmp_path.glob("again/agents/*SIM1*"))
+
+
+def test_a_run_whose_files_have_moved_asks_for_their_new_place(primo, tmp_path):
+    (old := tmp_path / "old").mkdir()
+    run_here(write_study(old, AGENT + PLAIN), old / "run")
+    new = old.rename(tmp_path / "new")
+    out, prices = ["--out", tmp_path / "again"], ["--prices", new / "prices.csv"]
+    assert "Give --prices" in primo("decide", new / "run", "--cash", 1).err
+    for command in ("backtest", "transfer"):
+        assert "Give --features" in primo(command, new / "run", *out, *prices).err
+    primo("backtest", new / "run", *out, *prices, "--features", new / "features.parquet")
+    assert (tmp_path / "again/trades.csv").read_bytes() == (new / "run/trades.csv").read_bytes()
+
+
+def test_a_run_from_a_later_primo_is_refused(primo, run, tmp_path):
+    stored = json.loads((run / "run.json").read_text())
+    assert stored["agents"][0] == {"strategy": "ppo", "account": "portfolio", "seed": 0, "fold": 0}
+    (tmp_path / "run.json").write_text(json.dumps(stored | {"format_version": 2, "study": {}}))
+    assert "upgrade" in primo("backtest", tmp_path, "--out", tmp_path / "again").err
+
+
+def test_baselines_alone_can_be_backtested_on_any_days(tmp_path):
+    run_here(write_study(tmp_path, PLAIN), tmp_path / "run")
+    equity = backtest_run(tmp_path / "run", tmp_path / "again", start="2023-06-01").equity
+    assert equity["date"].min() == pd.Timestamp("2023-06-01")
+
+
 def test_a_backtest_on_the_training_period_is_refused(run, tmp_path):
     with pytest.raises(InputError, match="train must end before test"):
         backtest_run(run, tmp_path / "again", start="2023-10-02")
@@ -200,6 +277,17 @@ def test_walk_forward_folds_tile_the_test_period_and_follow_their_training(
     assert [row for fold in folds for row in fold.test] == list(range(250, 291))
     for fold in folds:
         assert (fold.train.stop, fold.validation.stop) == (fold.validation.start, fold.test.start)
+
+
+@pytest.mark.parametrize("validation", ["", "validation = [2023-11-01, 2023-12-29]"])
+def test_no_fold_is_given_a_day_that_it_will_trade(tmp_path, validation):
+    study = load_study(write_study(tmp_path, f"{AGENT}[walk_forward]\nevery = 15", data=validation))
+    if not validation:
+        study = study.changed(data={"train": ["2023-01-03", "2023-12-29"]})
+    jobs = plan_jobs(read_inputs(study))
+    last_days = {job.key.fold: f"{job.panel.dates[-1]:%Y-%m-%d}" for job in jobs}
+    assert last_days == {0: "2023-12-29", 1: "2024-01-23", 2: "2024-02-13"}
+    assert all(len(job.panel) == job.fold.test.start for job in jobs)
 
 
 def test_walk_forward_hands_one_account_from_fold_to_fold(run, tmp_path):
@@ -227,7 +315,42 @@ def test_shuffling_moves_whole_days_within_a_ticker_and_a_period(tmp_path):
             before, after = panel.news[rows, ticker].tolist(), shuffled[rows, ticker].tolist()
             assert before != after
             assert sorted(before) == sorted(after)
-    assert not ablated(panel, "no-news", fold, seed=0).news.any()
+
+
+@pytest.mark.parametrize(
+    ("ablation", "env", "indicators"),
+    [
+        ("no-news", "primorl", None),
+        ("ohlcv-only", "primorl", {"return"}),
+        ("ohlcv-only", "qtmrl", {"open", "high", "low", "return", "volume"}),
+    ],
+)
+def test_a_blanking_ablation_learns_from_what_is_left_alone(tmp_path, ablation, env, indicators):
+    tables = f"[market]\nenv = '{env}'\n[agent]\nsteps = 512\nseeds = 1\n"
+    study = write_study(tmp_path, f"{tables}[compare]\nablations = ['{ablation}']")
+    scalings = []
+    for job in plan_jobs(read_inputs(load_study(study))):
+        job.run(tmp_path / "agent")
+        scaling = json.loads((tmp_path / "agent/agent.json").read_text())["scaling"]
+        names = zip(scaling["indicators"] + scaling["news"], scaling["spread"], strict=True)
+        scalings.append({name for name, spread in names if spread})
+    whole, left = scalings
+    assert left == (indicators or set(scaling["indicators"]))
+    assert whole > left | {"sentiment"}
+
+
+def test_shuffled_news_is_shuffled_in_training_and_in_the_test_period(run, tmp_path):
+    real, shuffled = (
+        (run / f"agents/{name}_portfolio_seed-0_fold-0") for name in ("ppo", "ppo_shuffled-news")
+    )
+    weights = "weights.safetensors"
+    assert (real / weights).read_bytes() != (shuffled / weights).read_bytes()
+    # With the very same agent in both places, only the test period's news sets them apart.
+    twin = shutil.copytree(run, tmp_path / "twin")
+    shutil.copytree(real, twin / shuffled.relative_to(run), dirs_exist_ok=True)
+    trades = backtest_run(twin, tmp_path / "again").trades
+    shares = trades[trades["seed"] == 0].groupby("strategy")["shares"].apply(list)
+    assert shares["ppo"] != shares["ppo/shuffled-news"]
 
 
 def test_a_script_brings_its_own_reward_indicator_and_strategy(tmp_path):
@@ -240,6 +363,7 @@ def test_a_script_brings_its_own_reward_indicator_and_strategy(tmp_path):
     results = run_here(write_study(tmp_path, tables), tmp_path / "run", extensions=own)
     assert set(results.metrics["account"]) == {"SIM1", "SIM2", "mean"}
     assert set(results.trades["strategy"]) == {"half", "buy-and-hold"}  # paid to stay in cash
+    assert "primo run" not in (tmp_path / "run/report.html").read_text()  # it would differ
     with pytest.raises(InputError, match="trained on range"):
         backtest_run(tmp_path / "run", tmp_path / "again")
 

@@ -1,11 +1,12 @@
 from functools import partial
 
+import numpy as np
 import pandas as pd
 import pytest
 
 from primolab import backtest_run, run_locally, run_study, transfer_run
 from primolab.transfer import summarise
-from qtcore import InputError, read_features, write_table
+from qtcore import InputError, read_features, read_prices, write_table
 from support.markets import write_study
 
 here = partial(run_locally, workers=1)
@@ -24,6 +25,7 @@ def test_a_transfer_is_a_run_with_its_two_yardsticks(primo, run, tmp_path):
     out = tmp_path / "moved"
     result = primo("transfer", run, "--tickers", "SIM2", "--out", out, "--workers", 1)
     assert result.status == 0, result.err
+    assert "<NA>" not in result.out
     summary = pd.read_csv(out / "transfer.csv").set_index("strategy")
     assert summary["steps"].to_dict() == {"ddqn": 448, "ddqn/direct": 0, "ddqn/scratch": 2_048}
     assert summary.loc["ddqn/scratch", "steps_to_reach"] <= 2_048
@@ -37,6 +39,21 @@ def test_watching_the_test_period_changes_nothing(run, tmp_path):
     source = pd.read_csv(run / "equity.csv").query("strategy == 'ddqn'")["value"].tolist()
     for strategy in ("ddqn", "ddqn/scratch"):
         assert equity.loc[equity["strategy"] == strategy, "value"].tolist() == pytest.approx(source)
+
+
+def test_no_way_learns_scales_or_picks_on_the_test_period(run, tmp_path):
+    prices = read_prices(run.parent / "prices.csv")
+    later = prices["date"] > "2023-12-29"
+    factors = np.random.default_rng(0).uniform(0.9, 1.1, (later.sum(), 1))
+    prices.loc[later, ["open", "high", "low", "close", "adj_close"]] *= factors
+    write_table(prices, tmp_path / "changed.csv")
+    agents = []
+    for path in (run.parent / "prices.csv", tmp_path / "changed.csv"):
+        data = {"prices": path, "tickers": ["SIM2"], "validation": ["2023-11-01", "2023-12-29"]}
+        transfer_run(run, tmp_path / path.stem, data=data, runner=here)
+        files = sorted(tmp_path.glob(f"{path.stem}/agents/*/[aw]*.*"))
+        agents.append([file.read_bytes() for file in files])
+    assert (len(agents[0]), agents[0] == agents[1]) == (12, True)
 
 
 def test_other_bars_and_several_tickers(run, tmp_path):

@@ -49,12 +49,25 @@ def test_tpe_resumes_to_the_same_trials_and_never_sees_the_test_period(tmp_path)
     pd.testing.assert_frame_equal(resumed, whole)
 
 
+def test_a_search_needs_no_test_days_even_in_a_walk_forward(tmp_path):
+    tables = f"{AGENT}[walk_forward]\nevery = 21\n[tune.space]\ngamma = [0.0, 0.9]"
+    study = write_study(tmp_path, tables, data=VALIDATION)
+    whole = tune_study(study, tmp_path / "whole", runner=here).trials
+    prices = read_prices(tmp_path / "prices.csv")
+    write_table(prices[prices["date"] <= "2023-12-29"], tmp_path / "prices.csv")
+    pd.testing.assert_frame_equal(tune_study(study, tmp_path / "cut", runner=here).trials, whole)
+
+
 @pytest.mark.parametrize(
     ("data", "space", "message"),
     [
         ("", "gamma = [0.5]", "validation"),
-        (VALIDATION, "gama = [0.5]", "gama: unknown key"),
+        (VALIDATION, "gama = [0.5]", "study.toml: tune.space: gama: unknown key"),
         (VALIDATION, "gamma = [0.5, 2]", "less than or equal to 1"),
+        (VALIDATION, "gamma = 0.5", "tune.space.gamma.list: Input should be a valid list"),
+        (VALIDATION, "gamma = { low = 0.5 }", "tune.space.gamma.span.high: Field required"),
+        (VALIDATION, "anneal = { low = 0, high = 1 }\n[tune]\nmethod = 'tpe'", "[true, false]"),
+        (VALIDATION, f"steps = {[*range(1, 200)]}\ncopies = {[*range(1, 200)]}", "at most 10,000"),
         (VALIDATION, "seeds = [1, 2]", "seeds cannot be tuned"),
         (VALIDATION, "gamma = { low = 0.1, high = 0.9 }", "list of values"),
     ],
@@ -63,3 +76,4 @@ def test_a_search_that_cannot_work_is_refused(primo, tmp_path, data, space, mess
     study = write_study(tmp_path, f"{AGENT}[tune.space]\n{space}", data=data)
     result = primo("tune", study, "--out", tmp_path / "tuned")
     assert (result.status, message in result.err) == (2, True)
+    assert not list(tmp_path.glob("*tuned*"))

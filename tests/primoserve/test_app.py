@@ -46,11 +46,6 @@ def home(tmp_path_factory):
     return home
 
 
-@pytest.fixture(autouse=True)
-def own_cache(tmp_path, monkeypatch):
-    monkeypatch.setenv("PRIMO_CACHE", str(tmp_path / "cache"))
-
-
 @pytest.fixture(scope="module")
 def scorer(home):
     return Scorer(home / "model", soft=True).load()
@@ -95,6 +90,22 @@ def test_health_runs_report_and_documentation(client, home):
     assert report.content == (home / "runs/first/report.html").read_bytes()
     assert report.headers["content-type"].startswith("text/html")
     assert "/runs/{name}/decide" in client.get("/openapi.json").json()["paths"]
+
+
+def test_a_damaged_run_is_left_out_of_the_list(home, tmp_path):
+    for name in ("sound", "damaged"):
+        shutil.copytree(home / "x", tmp_path / name)
+    manifest = tmp_path / "damaged/run.json"
+    manifest.write_text(manifest.read_text().replace('"per_ticker": false', '"per_ticker": []'))
+    with listening(create_app(tmp_path)) as url:
+        assert [run["name"] for run in httpx.get(f"{url}/runs").json()] == ["sound"]
+        assert fields(httpx.post(f"{url}/runs/damaged/decide", json=ACCOUNT)) == ["name"]
+
+
+def test_a_port_in_use_is_refused_with_the_remedy(primo, tmp_path):
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        result = primo("serve", "--runs", tmp_path, "--port", taken.getsockname()[1])
+    assert (result.status, "another --port" in result.err) == (2, True)
 
 
 def test_a_decision_is_the_scripts(client, home):

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from primocli.options import Force, Out, RunFolder, Tickers, Workers, given, split_names
+from primocli.options import Force, Out, RunFolder, Tickers, Timezone, Workers, given, split_names
 
 app = typer.Typer()
 
@@ -31,9 +31,13 @@ def transfer(
     tickers: Tickers = None,
     prices: Annotated[Path | None, typer.Option(help="The new market's prices.")] = None,
     features: Annotated[Path | None, typer.Option(help="The new market's features.")] = None,
+    timezone: Timezone = None,
     interval: Annotated[str | None, typer.Option(help="Merge bars, as in 1w or 2h.")] = None,
     episode_length: Annotated[int | None, typer.Option(help="Bars in an episode.")] = None,
     train: Annotated[Days, typer.Option(metavar="DAY DAY", help="The period to learn on.")] = None,
+    validation: Annotated[
+        Days, typer.Option(metavar="DAY DAY", help="The period that picks the checkpoint.")
+    ] = None,
     test: Annotated[Days, typer.Option(metavar="DAY DAY", help="The period to test on.")] = None,
     source: Annotated[str | None, typer.Option(help="Whose agents, in a per-ticker run.")] = None,
     steps: Annotated[
@@ -47,11 +51,11 @@ def transfer(
     from primocli.display import show
     from primolab import run_locally, transfer_run
 
-    data = given(tickers=split_names(tickers), prices=prices, features=features)
+    data = given(tickers=split_names(tickers), prices=prices, features=features, timezone=timezone)
     outcome = transfer_run(
         run,
         out,
-        data=data | given(train=train, test=test),
+        data=data | given(train=train, validation=validation, test=test),
         market=given(interval=interval, episode_length=episode_length),
         source=source,
         steps=steps,
@@ -60,7 +64,8 @@ def transfer(
         force=force,
     )
     show(outcome.results)
-    print(outcome.summary.round(2).to_string(index=False))
+    summary = outcome.summary.round(2).astype({"steps_to_reach": "string"})
+    print("", summary.fillna({"steps_to_reach": "never"}).to_string(index=False), sep="\n")
     print(f"Report: {out / 'report.html'}")
 
 

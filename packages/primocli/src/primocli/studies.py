@@ -8,7 +8,19 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from primocli.options import End, Force, Out, Ray, RunFolder, Start, StudyFile, Workers, given
+from primocli.options import (
+    End,
+    Force,
+    Out,
+    Ray,
+    RunFolder,
+    Start,
+    StudyFile,
+    Timezone,
+    Workers,
+    given,
+    split_names,
+)
 from qtcore.errors import InputError
 
 if TYPE_CHECKING:
@@ -46,20 +58,24 @@ def backtest(
     end: End = None,
     prices: Annotated[Path | None, typer.Option(help="Other prices of its tickers.")] = None,
     features: Annotated[Path | None, typer.Option(help="Other features of its tickers.")] = None,
+    tickers: Annotated[
+        str | None, typer.Option(help="Some of the accounts of a per-ticker run.", metavar="A,B")
+    ] = None,
+    timezone: Timezone = None,
     cash: Annotated[float | None, typer.Option(help="The starting cash.")] = None,
     cost_bps: Annotated[float | None, typer.Option(help="The fee, in basis points.")] = None,
     cost_per_order: Annotated[float | None, typer.Option(help="The fixed fee.")] = None,
     slippage_bps: Annotated[float | None, typer.Option(help="Slippage, in basis points.")] = None,
+    borrow_bps: Annotated[float | None, typer.Option(help="The yearly fee on shorts.")] = None,
     force: Force = False,
 ) -> None:
     """Back-test a run's saved agents on other dates or at other costs."""
     from primocli.display import show
     from primolab import backtest_run
 
-    data = given(prices=prices, features=features)
-    market = given(
-        cash=cash, cost_bps=cost_bps, cost_per_order=cost_per_order, slippage_bps=slippage_bps
-    )
+    data = given(prices=prices, features=features, tickers=split_names(tickers), timezone=timezone)
+    market = given(cash=cash, cost_bps=cost_bps, cost_per_order=cost_per_order)
+    market |= given(slippage_bps=slippage_bps, borrow_bps=borrow_bps)
     show(backtest_run(run, out, start=start, end=end, data=data, market=market, force=force))
     print(f"Report: {out / 'report.html'}")
 
@@ -73,7 +89,7 @@ def tune(
 
     with _runner(workers, ray) as runner:
         tuning = tune_study(study, out, runner=runner, force=force)
-    print(tuning.trials.nlargest(10, "validation_sharpe").to_string())
+    print(tuning.trials.nlargest(10, "validation_sharpe").reset_index().to_string(index=False))
     print(f"The best settings, ready for `primo run`: {out / 'best.toml'}")
 
 

@@ -132,15 +132,9 @@ def _refuse_clashes(inputs: "Inputs", own_names: list[str]) -> None:
 
 def _index_panel(inputs: "Inputs", ticker: str) -> Panel:
     """The test period of a fund that tracks the index, in units that are a power of ten smaller."""
-    data, market = inputs.study.data, inputs.study.market
-    try:
-        prices = read_prices(
-            data.prices,
-            tickers=[ticker],
-            columns=data.price_columns,
-            exchange=market.exchange,
-            **data.model_dump(include={"timezone", "date_order", "decimal"}),
-        )
+    study, data, market = inputs.study, inputs.study.data, inputs.study.market
+    with study.blamed("compare.index"):
+        prices = read_prices(data.prices, **study.reading("prices", tickers=[ticker]))
         whole = market.build_panel(prices, adjust=data.adjust)
         dates, wanted = whole.schedule["date"], inputs.test.dates
         rows = np.flatnonzero(dates.between(wanted[0], wanted[-1]))
@@ -149,8 +143,6 @@ def _index_panel(inputs: "Inputs", ticker: str) -> Panel:
                 f"The prices of {ticker} do not have the bars of the test period, from "
                 f"{wanted[0]:%Y-%m-%d} to {wanted[-1]:%Y-%m-%d}. Complete them, or drop the index."
             )
-    except InputError as error:
-        raise InputError(f"[compare] index: {error}") from None
     panel = whole.period(range(rows[0], rows[-1] + 1))
     level = np.nanmax(panel.candles.close[: panel.first + 1])
     divisor = 10 ** max(math.ceil(math.log10(level * INDEX_UNITS / market.cash)), 0)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from datetime import date
 from functools import lru_cache
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 import pandas as pd
 
@@ -100,10 +100,13 @@ class Desk:
         self._scorer: Backend | None = None
         self._notes: list[str] = []
         with about("prices"):
+            if prices is None:
+                run.manifest.refuse_moved(["prices"])
             source = data.prices if prices is None else prices
-            self._prices = read_prices(source, **self._spelling(source, data.price_columns))
+            self._prices = read_prices(source, **self._reading("prices", source))
         with about("features"):
             if prices is None and features is None and news is None:
+                run.manifest.refuse_moved(["features"])
                 features = data.features
             self._take_features(features, model)
 
@@ -171,13 +174,10 @@ class Desk:
             notes=briefing.notes,
         )
 
-    def _spelling(self, source: Source, columns: dict[str, str] | None) -> dict[str, Any]:
-        """How the study read its files."""
-        return self.run.study.data.model_dump(include={"date_order", "decimal", "tickers"}) | {
-            "columns": None if isinstance(source, pd.DataFrame) else columns,
-            "timezone": self._timezone,
-            "exchange": self.run.rules.exchange,
-        }
+    def _reading(self, kind: Literal["prices", "features"], source: Source) -> dict[str, Any]:
+        """How the study read its files. A DataFrame has our names for its columns."""
+        options = self.run.study.reading(kind, timezone=self._timezone)
+        return options | {"columns": None} if isinstance(source, pd.DataFrame) else options
 
     def _take_features(self, features: Source | None, model: "str | Path | Backend | None") -> None:
         data = self.run.study.data
@@ -187,10 +187,8 @@ class Desk:
             if features is not None or self._news is not None:
                 self._notes = ["The agents were trained on prices alone, so no news was used."]
         elif features is not None:
-            self._features = read_features(
-                features, **self._spelling(features, data.feature_columns)
-            )
-            self._notes = self.run.check_origin(_origins(features))
+            self._features = read_features(features, **self._reading("features", features))
+            self._notes = self.run.manifest.check_origin(_origins(features))
         elif self._news is None or model is None:
             raise InputError("The agents need news. Give features, or news and a model.")
         else:
@@ -200,7 +198,7 @@ class Desk:
             if trained and isinstance(model, str | Path):
                 model = as_scorer(model, trained.soft, trained.day_tokens)
             self._scorer = as_scorer(model)
-            self._notes = self.run.check_origin([self._scorer.provenance])
+            self._notes = self.run.manifest.check_origin([self._scorer.provenance])
 
     def _score(
         self, scorer: "Backend", prices: pd.DataFrame, session: pd.Timestamp, skip: frozenset[str]
@@ -221,7 +219,7 @@ class Desk:
             timezone=self._timezone,
             **selection,
         )
-        run.check_origin(_origins(features))
+        run.manifest.check_origin(_origins(features))
         return features
 
     def _brief(self, day: Day, skip: frozenset[str]) -> _Briefing:

@@ -1,7 +1,9 @@
 """A study's files, read and laid on its clock."""
 
+import shlex
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 import cloudpickle
@@ -31,6 +33,12 @@ class Extensions:
         """Changes when a script's own functions change what agents would learn."""
         return cloudpickle.dumps([self.reward, self.indicators])
 
+    def rerun(self, command: str, source: Path, out: Path, *options: str) -> str:
+        """The command that repeats the run in `out`. None does, if a script brought functions."""
+        if self.reward or self.indicators or self.strategies:
+            return ""
+        return shlex.join(["primo", command, str(source), "--out", f"{out}-again", *options])
+
 
 @dataclass(frozen=True)
 class Inputs:
@@ -44,13 +52,15 @@ class Inputs:
     @property
     def accounts(self) -> dict[str, list[str]]:
         """The tickers that each account trades."""
-        if self.study.market.per_ticker:
-            return {ticker: [ticker] for ticker in self.panel.tickers}
-        return {PORTFOLIO: self.panel.tickers}
+        return accounts_of(self.panel.tickers, self.study.market.per_ticker)
 
     @property
     def test(self) -> Panel:
         return self.panel.between(*self.study.data.test)
+
+
+def accounts_of(tickers: list[str], per_ticker: bool) -> dict[str, list[str]]:
+    return {ticker: [ticker] for ticker in tickers} if per_ticker else {PORTFOLIO: tickers}
 
 
 def read_inputs(
@@ -60,26 +70,23 @@ def read_inputs(
 ) -> Inputs:
     """Read the study's files, and check that they cover those of its `periods` that it uses."""
     data, rules = study.data, study.market
-    spelling = data.model_dump(include={"timezone", "date_order", "decimal"})
-    spelling["exchange"] = rules.exchange
-    prices = read_prices(data.prices, tickers=data.tickers, columns=data.price_columns, **spelling)
+    prices = read_prices(data.prices, **study.reading("prices"))
     tickers = data.tickers or sorted(set(prices["ticker"].unique()) - {study.compare.index})
     if not tickers:
-        raise InputError("The prices hold nothing but the index. Name it in tickers under [data].")
+        raise InputError(f"{data.prices} holds only the index. Name it in tickers under [data].")
     if rules.single_ticker and len(tickers) > 1 and "per_ticker" not in rules.model_fields_set:
         rules = rules.model_copy(update={"per_ticker": True})
     features = None
     if data.features:
-        features = read_features(
-            data.features, tickers=tickers, columns=data.feature_columns, **spelling
+        features = read_features(data.features, **study.reading("features", tickers=tickers))
+    with study.blamed():
+        panel = rules.build_panel(
+            prices, features, tickers=tickers, adjust=data.adjust, own_indicators=own_indicators
         )
-    panel = rules.build_panel(
-        prices, features, tickers=tickers, adjust=data.adjust, own_indicators=own_indicators
-    )
     for name, period in data.periods.items():
         if name not in periods or (name != "test" and not study.trains):
             continue
-        try:
+        with study.blamed(f"data.{name}"):
             part = panel.between(*period)
             if len(part.dates) < 2:
                 raise InputError("The period has a single bar. At least two are needed.")
@@ -87,8 +94,6 @@ def read_inputs(
                 _refuse_idle_accounts(part)
             if features is not None:
                 refuse_uncovered(features, part)
-        except InputError as error:
-            raise InputError(f"[data] {name}: {error}") from None
     resolved: dict[str, Any] = {"data": data.model_copy(update={"tickers": tickers})}
     resolved["market"] = rules
     if study.agent:
@@ -100,4 +105,4 @@ def _refuse_idle_accounts(test: Panel) -> None:
     """An account that can never trade would water down the mean of the others."""
     bars = np.isfinite(test.candles.close[test.first :]).sum(axis=0)
     if idle := [ticker for ticker, count in zip(test.tickers, bars, strict=True) if not count]:
-        raise InputError(f"There is no bar of {', '.join(idle)}. List only the others in tickers.")
+        raise InputError(f"There is no bar of {', '.join(idle)}. Name only the other tickers.")

@@ -84,7 +84,7 @@ def plan_jobs(inputs: Inputs, reward: Reward | None = None) -> list[Job]:
         strategies = [algorithm, *(f"{algorithm}/{name}" for name in study.ablations), *strategies]
     if not strategies:
         return []
-    return _jobs(inputs, strategies, dict(enumerate(make_folds(inputs))), reward)
+    return make_jobs(inputs, strategies, dict(enumerate(make_folds(inputs))), reward)
 
 
 def plan_refit(inputs: Inputs, reward: Reward | None = None) -> list[Job]:
@@ -100,10 +100,17 @@ def plan_refit(inputs: Inputs, reward: Reward | None = None) -> list[Job]:
             refuse_uncovered(inputs.features, panel.period(rows))
         except InputError as error:
             raise InputError(f"A refit trains up to the last bar. {error}") from None
-    return _jobs(inputs, [study.agent.algorithm], {len(folds): Fold(rows, None, range(0))}, reward)
+    refit = {len(folds): Fold(rows, None, range(0))}
+    return make_jobs(inputs, [study.agent.algorithm], refit, reward)
 
 
-def _jobs(
+def unfinished(folder: Path, jobs: list[Job]) -> dict[Path, Job]:
+    """The jobs whose agents are not yet in `folder`, by the path that each is to have."""
+    wanted = {folder / job.key.folder_name: job for job in jobs}
+    return {path: job for path, job in wanted.items() if not path.exists()}
+
+
+def make_jobs(
     inputs: Inputs, strategies: list[str], folds: dict[int, Fold], reward: Reward | None
 ) -> list[Job]:
     study = inputs.study
@@ -112,7 +119,8 @@ def _jobs(
     for account, tickers in inputs.accounts.items():
         whole = inputs.panel.select(tickers)
         for number, fold in folds.items():
-            whole.period(fold.train).warmed_up()  # refuses a short history before any training
+            with study.blamed("data.train"):  # a short history is refused before any training
+                whole.period(fold.train).warmed_up()
             panel = whole.period(range(fold.known))
             jobs += [
                 Job(

@@ -100,11 +100,12 @@ def known_prices(
     if len(stale):
         remedy = "or skip a ticker that is halted or delisted"
         if len(stale) == len(ends):
-            remedy = f"or name the session {clock.shift(stale.min(), clock.bar_lag).date()}"
+            remedy = f"or name the session {clock.shift(stale.max(), clock.bar_lag).date()}"
+        ending = f"{'on' if stale.nunique() == 1 else 'by'} {stale.max().date()}"
         raise InputError(
-            f"The prices of {_some(list(stale.index))} are stale: they end on "
-            f"{stale.max().date()}, and a decision for {session.date()} needs the bar of "
-            f"{needed.date()}. Update them, {remedy}."
+            f"The prices of {_some(list(stale.index))} are stale: they end {ending}, and a "
+            f"decision for {session.date()} needs the bar of {needed.date()}. "
+            f"Update them, {remedy}."
         )
     factor = known["ticker"].map(last["adj_close"] / last["close"])
     return known.assign(adj_close=known["adj_close"] / factor)

@@ -10,13 +10,12 @@ from primolab.audit import Finding, Remark, audit_inputs
 from primolab.comparisons import compare
 from primolab.entries import Entry
 from primolab.inputs import Inputs
+from primolab.manifest import REPORT, TABLES
 from primolab.outcomes import Outcomes
 from primolab.report import render_report
 from primolab.verdict import Verdict, judge
 from qtcore.files import written_whole
 from qtcore.writing import write_table
-
-TABLES = ("metrics", "equity", "trades", "comparisons")
 
 
 @dataclass(frozen=True)
@@ -61,6 +60,6 @@ def write_results(
     for name in TABLES:
         write_table(getattr(results, name), folder / f"{name}.csv")
     page = render_report(inputs, outcomes, results, curves=curves, rerun=rerun, notes=notes)
-    with written_whole(folder / "report.html") as draft:
+    with written_whole(folder / REPORT) as draft:
         draft.write_text(page, encoding="utf-8")
     return results

@@ -1,6 +1,6 @@
 """Run a study, or take a saved run's agents to other dates and costs."""
 
-import shlex
+import math
 import shutil
 from collections.abc import Sequence
 from datetime import datetime
@@ -14,8 +14,8 @@ import numpy as np
 from primolab.baselines import baseline_entries
 from primolab.folds import Fold, make_folds
 from primolab.inputs import Extensions, Inputs, read_inputs
-from primolab.jobs import AgentKey, plan_jobs, plan_refit
-from primolab.manifest import AGENTS, CONTENTS, FILE_NAME, Manifest
+from primolab.jobs import plan_jobs, plan_refit, unfinished
+from primolab.manifest import AGENTS, CONTENTS, FILE_NAME, FILES, Manifest
 from primolab.results import Results, write_results
 from primolab.study import Study, load_study
 from primolab.trained import learning_curves, trained_entries
@@ -26,10 +26,10 @@ from qtcore.errors import InputError
 from qtcore.files import refuse_overwrite
 
 # What a back-test of saved agents may change.
-SOURCES = {"prices", "features", "timezone", "date_order", "decimal"}
+SOURCES = FILES | {"tickers", "timezone", "date_order", "decimal"}
 TERMS = {"cash", "cost_bps", "cost_per_order", "slippage_bps", "borrow_bps"}
 # What it keeps of their manifest.
-OF_THE_AGENTS = {"handovers", "intraday", "refit", "refit_end"}
+KEPT = ("features_from", "fold_ends", "handovers", "refit_end")
 
 
 def run_study(
@@ -54,30 +54,27 @@ def run_study(
     jobs = plan_jobs(inputs, extensions.reward)
     folds = dict(enumerate(make_folds(inputs))) if jobs else {}
     decided_at = inputs.panel.schedule["decided_at"]
-    fold_ends = [decided_at[fold.known - 1] for fold in folds.values()]
-    manifest = Manifest.describe(inputs.study, [job.key for job in jobs], fold_ends)
-    manifest.handovers = [decided_at[fold.test.start - 1] for fold in folds.values()][1:]
-    manifest.intraday = "timestamp" in inputs.prices
-    rerun = ["primo", "run", str(out / FILE_NAME), "--out", f"{out}-again"]
-    if refit:
-        refits = plan_refit(inputs, extensions.reward)
-        manifest.refit = [job.key._asdict() for job in refits]
-        manifest.refit_end = decided_at.iloc[-1]
-        jobs += refits
-        rerun.append("--refit")
+    refits = plan_refit(inputs, extensions.reward) if refit else []
+    manifest = Manifest.describe(
+        inputs,
+        agents=[job.key for job in jobs],
+        fold_ends=[decided_at[fold.known - 1] for fold in folds.values()],
+        handovers=[decided_at[fold.test.start - 1] for fold in folds.values()][1:],
+        refit=[job.key for job in refits],
+        refit_end=decided_at.iloc[-1] if refit else None,
+    )
 
     fingerprint = joblib.hash([manifest.model_dump_json(), extensions.fingerprint()])
     with resumable(out, fingerprint, force, CONTENTS) as draft:
         agents = draft / AGENTS
-        wanted = {agents / job.key.folder_name: job for job in jobs}
-        runner({folder: job for folder, job in wanted.items() if not folder.exists()})
+        runner(unfinished(agents, jobs + refits))
         manifest.write(draft)
         return write_results(
             draft,
             inputs,
-            trained_entries(agents, manifest.keys, inputs, folds) + baselines,
-            curves=learning_curves(agents, manifest.keys),
-            rerun=shlex.join(rerun),
+            trained_entries(agents, manifest.agents, inputs, folds) + baselines,
+            curves=learning_curves(agents, manifest.agents),
+            rerun=extensions.rerun("run", out / FILE_NAME, out, *["--refit"] * refit),
             notes=notes,
         )
 
@@ -95,36 +92,66 @@ def backtest_run(
 ) -> Results:
     """Back-test a saved run's agents from `start` to `end`, with other files or costs.
 
-    Each day is traded by the latest agents that were trained and validated before it.
+    Each day is traded by the latest agents that were trained and validated before it. Of a run
+    with an account for each ticker, `data` may name some of the `tickers`.
     """
     run, out, extensions = Path(run), Path(out), extensions or Extensions()
     refuse_overwrite(out, force)
     saved = Manifest.read(run)
-    if fixed := set(market or {}) - TERMS | set(data or {}) - SOURCES:
-        raise InputError(f"Saved agents cannot change {', '.join(sorted(fixed))}. Train new ones.")
-    study = saved.resolved_study()
-    test = [start or study.data.test.start, end or study.data.test.end]
-    study = study.changed(data={**(data or {}), "test": test}, market=market or {})
+    study = _elsewhere(saved, start, end, data or {}, market or {})
     inputs = read_inputs(study, extensions.indicators, periods=["test"])
-    if saved.agents and saved.intraday != ("timestamp" in inputs.prices):
-        raise InputError("The agents were trained on bars of another length. Use `primo transfer`.")
+    manifest, notes = Manifest.describe(inputs), []
+    if saved.agents:
+        # Thinly traded intraday prices differ a little in their usual number of bars.
+        if not math.isclose(saved.bars_per_year, manifest.bars_per_year, rel_tol=0.2):
+            raise InputError(
+                f"The agents were trained on bars of another length than those of "
+                f"{study.data.prices}. Use `primo transfer`."
+            )
+        notes = saved.check_origin(manifest.features_from)
+        manifest = manifest.model_copy(update={name: getattr(saved, name) for name in KEPT})
+        manifest.agents = [key for key in saved.agents if key.account in inputs.accounts]
+        manifest.refit = [key for key in saved.refit if key.account in inputs.accounts]
     folds = _on_duty(saved.waits, inputs)
-    manifest = Manifest.describe(study, saved.keys, saved.fold_ends)
-    manifest = manifest.model_copy(update=saved.model_dump(include=OF_THE_AGENTS))
 
     with resumable(out, None, force, CONTENTS) as draft:
         agents = draft / AGENTS
-        for key in [*saved.keys, *(AgentKey(**agent) for agent in saved.refit)]:
+        for key in manifest.agents + manifest.refit:
             shutil.copytree(run / AGENTS / key.folder_name, agents / key.folder_name)
         manifest.write(draft)
         return write_results(
             draft,
             inputs,
-            trained_entries(agents, saved.keys, inputs, folds)
+            trained_entries(agents, manifest.agents, inputs, folds)
             + baseline_entries(inputs, extensions.strategies),
-            curves=learning_curves(agents, saved.keys),
-            rerun=shlex.join(["primo", "backtest", str(out), "--out", f"{out}-again"]),
+            curves=learning_curves(agents, manifest.agents),
+            rerun=extensions.rerun("backtest", out, out),
+            notes=notes,
         )
+
+
+def _elsewhere(
+    saved: Manifest,
+    start: Day | None,
+    end: Day | None,
+    data: dict[str, Any],
+    market: dict[str, Any],
+) -> Study:
+    """The saved study with the changes of a back-test, if its agents can follow them."""
+    own = saved.study
+    if fixed := market.keys() - TERMS | data.keys() - SOURCES:
+        raise InputError(f"Saved agents cannot change {', '.join(sorted(fixed))}. Train new ones.")
+    saved.refuse_moved(FILES - data.keys())
+    data = data | {"test": [start or own.data.test.start, end or own.data.test.end]}
+    if not saved.agents:
+        return own.changed(data=data | {"train": None, "validation": None}, market=market)
+    study = own.changed(data=data, market=market)
+    if study.data.features and not own.data.features:
+        raise InputError("The agents were trained on prices alone. Leave the features out.")
+    tickers, trained = study.data.tickers or [], own.data.tickers or []
+    if tickers != trained and not (own.market.per_ticker and set(tickers) <= set(trained)):
+        raise InputError("The agents were trained on other tickers. Use `primo transfer`.")
+    return study
 
 
 def _on_duty(waits: list[datetime], inputs: Inputs) -> dict[int, Fold]:

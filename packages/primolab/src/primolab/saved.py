@@ -1,6 +1,5 @@
 """A saved run, opened to take decisions."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import date, datetime
 from functools import cache
@@ -8,12 +7,11 @@ from pathlib import Path
 
 import pandas as pd
 
-from primolab.inputs import PORTFOLIO
+from primolab.inputs import accounts_of
 from primolab.jobs import AgentKey
 from primolab.manifest import AGENTS, Manifest
 from primorl.agent import Agent
 from qtcore.errors import InputError, unknown_name
-from qtcore.provenance import Provenance
 
 
 @dataclass(frozen=True)
@@ -31,7 +29,7 @@ class SavedRun:
     def __init__(self, folder: str | Path) -> None:
         self.folder = Path(folder)
         self.manifest = Manifest.read(self.folder)
-        self.study = self.manifest.resolved_study()
+        self.study = self.manifest.study
         self.rules, self.tickers = self.study.market, self.study.data.tickers or []
         if not self.study.agent:
             raise InputError(f"{folder} holds baselines alone. Run a study that has an [agent].")
@@ -40,9 +38,7 @@ class SavedRun:
                 f"{folder} was trained on intraday bars. Decisions are for daily and weekly runs."
             )
         self.algorithm, self.seeds = self.study.agent.algorithm, self.study.agent.seeds
-        self.accounts = {PORTFOLIO: self.tickers}
-        if self.rules.per_ticker:
-            self.accounts = {ticker: [ticker] for ticker in self.tickers}
+        self.accounts = accounts_of(self.tickers, self.rules.per_ticker)
         self._load = cache(Agent.load)
 
     def check_seed(self, seed: int | None) -> None:
@@ -70,35 +66,3 @@ class SavedRun:
             for account in self.accounts
         }
         return Team(agents, seeds, days[fold])
-
-    def check_origin(self, given: Sequence[Provenance]) -> list[str]:
-        """Refuse features from another model or prompt than in training, and note if unknown."""
-        trained = self.manifest.features_from
-        if bool(trained) != bool(given):
-            which = "These features" if trained else "The features used in training"
-            return [f"{which} have no record of their model, so it was not checked."]
-        for record in given:
-            if differences := min((_differences(record, own) for own in trained), key=len):
-                raise InputError(
-                    f"These features are not the kind that the agents were trained on: "
-                    f"{'; '.join(differences)}. Score the news as for training, or train again."
-                )
-        return []
-
-
-def _differences(given: Provenance, trained: Provenance) -> list[str]:
-    found = []
-    # Weights tell a model that has moved from one that was retrained in place.
-    hashed = given.weights and trained.weights
-    if given.weights != trained.weights if hashed else given.model != trained.model:
-        was = "the weights that it had then" if given.model == trained.model else trained.model
-        found.append(f"the model is {given.model}, not {was}")
-    ours, theirs = (
-        record.model_dump(include={"prompt_version", "soft", "day_tokens"}) | record.selection
-        for record in (given, trained)
-    )
-    return found + [
-        f"{name.replace('_', ' ')} is {value}, not {theirs[name]}"
-        for name, value in ours.items()
-        if theirs.get(name, value) != value
-    ]

@@ -2,6 +2,8 @@
 
 import json
 import tomllib
+from collections.abc import Iterator
+from contextlib import contextmanager
 from datetime import date
 from itertools import pairwise
 from pathlib import Path
@@ -10,9 +12,11 @@ from typing import Annotated, Any, Literal, NamedTuple, Self
 from pydantic import (
     AfterValidator,
     BeforeValidator,
+    Discriminator,
     Field,
     PositiveInt,
     SerializeAsAny,
+    Tag,
     ValidationError,
     ValidationInfo,
     field_validator,
@@ -27,6 +31,8 @@ from qtcore.reading import DateOrder, DecimalMark
 from qtcore.rules import Rules, Settings
 
 BACKSLASHES = "a path with backslashes needs 'single quotes'"
+YEARS = range(1900, 2200)
+MAX_TRIALS = 10_000
 
 
 def _beside_study(path: Path, info: ValidationInfo) -> Path:
@@ -37,9 +43,12 @@ def _beside_study(path: Path, info: ValidationInfo) -> Path:
 
 def _day(given: Any) -> date:
     try:
-        return date.fromisoformat(str(given).removesuffix(" 00:00:00"))
+        day = date.fromisoformat(str(given).removesuffix(" 00:00:00"))
     except ValueError:
         raise ValueError(f"write the day {given} in the form 2024-07-31") from None
+    if day.year not in YEARS:
+        raise ValueError(f"the year of {day} must lie from {YEARS[0]} to {YEARS[-1]}")
+    return day
 
 
 def _distinct(names: list[str]) -> list[str]:
@@ -81,6 +90,13 @@ class Data(Settings):
     def _upper_case(cls, tickers: Any) -> Any:
         return [str(name).strip().upper() for name in tickers] if type(tickers) is list else tickers
 
+    @field_validator("train", "validation", "test", mode="before")
+    @classmethod
+    def _two_days(cls, period: Any) -> Any:
+        if period is not None and not (isinstance(period, list | tuple) and len(period) == 2):
+            raise ValueError("write the first and the last day, as in [2024-08-01, 2025-02-27]")
+        return period
+
     @property
     def periods(self) -> dict[str, Period]:
         named = {"train": self.train, "validation": self.validation, "test": self.test}
@@ -90,10 +106,13 @@ class Data(Settings):
     def _in_order(self) -> Self:
         for name, period in self.periods.items():
             if period.start > period.end:
-                raise ValueError(f"{name} ends before it starts")
+                raise ValueError(f"{name} starts on {period.start}, after its end on {period.end}")
         for (earlier, first), (later, second) in pairwise(self.periods.items()):
             if first.end >= second.start:
-                raise ValueError(f"{earlier} must end before {later} starts, on {second.start}")
+                raise ValueError(
+                    f"{earlier} must end before {later} starts, but runs to {first.end}, "
+                    f"and {later} from {second.start}"
+                )
         return self
 
 
@@ -140,10 +159,16 @@ class Span(Settings):
         return self
 
 
+Options = Annotated[
+    Annotated[list[Any], Field(min_length=1), Tag("list")] | Annotated[Span, Tag("span")],
+    Discriminator(lambda given: "span" if isinstance(given, dict | Span) else "list"),
+]
+
+
 class Tune(Settings):
     method: Literal["grid", "tpe"] = "grid"
-    trials: int = Field(20, ge=1, le=10_000)  # of TPE; a grid tries every combination
-    space: dict[str, Annotated[list[Any], Field(min_length=1)] | Span] = Field(min_length=1)
+    trials: int = Field(20, ge=1, le=MAX_TRIALS)  # of TPE; a grid tries every combination
+    space: dict[str, Options] = Field(min_length=1)
 
     @field_validator("space")
     @classmethod
@@ -151,6 +176,19 @@ class Tune(Settings):
         if fixed := space.keys() & {"seeds", "algorithm", "preset"}:
             raise ValueError(f"{', '.join(sorted(fixed))} cannot be tuned")
         return space
+
+    @model_validator(mode="after")
+    def _countable(self) -> Self:
+        if self.method != "grid":
+            return self
+        size = 1
+        for name, options in self.space.items():
+            if isinstance(options, Span):
+                raise ValueError(f'a grid needs a list of values for {name}, or method = "tpe"')
+            size *= len(options)
+        if size > MAX_TRIALS:
+            raise ValueError(f'a grid has at most {MAX_TRIALS:,} points; use method = "tpe"')
+        return self
 
 
 class Study(Settings):
@@ -160,6 +198,7 @@ class Study(Settings):
     compare: Compare = Compare()
     walk_forward: WalkForward | None = None
     tune: Tune | None = None
+    _source: str = "The study"  # what messages call it
 
     @field_validator("market", mode="before")
     @classmethod
@@ -199,7 +238,21 @@ class Study(Settings):
         """This study with some keys replaced, as in `changed(market={"cost_bps": 10})`."""
         whole = self.model_dump(exclude_unset=True)
         changes = {name: (whole.get(name) or {}) | keys for name, keys in tables.items()}
-        return parse_study(whole | changes)
+        return parse_study(whole | changes, source=self._source)
+
+    def reading(self, kind: Literal["prices", "features"], **changes: Any) -> dict[str, Any]:
+        """The options with which `read_prices` or `read_features` reads this study's files."""
+        options = self.data.model_dump(include={"tickers", "timezone", "date_order", "decimal"})
+        columns = self.data.price_columns if kind == "prices" else self.data.feature_columns
+        return options | {"columns": columns, "exchange": self.market.exchange} | changes
+
+    @contextmanager
+    def blamed(self, key: str = "") -> Iterator[None]:
+        """Put the study's file, and the `key` in it, before the message of a mistake."""
+        try:
+            yield
+        except InputError as error:
+            raise InputError(": ".join(filter(None, [self._source, key, str(error)]))) from None
 
 
 def load_study(source: Study | str | Path) -> Study:
@@ -218,9 +271,14 @@ def load_study(source: Study | str | Path) -> Study:
     return parse_study(tables, path)
 
 
-def parse_study(tables: dict[str, Any], path: Path | None = None) -> Study:
+def parse_study(
+    tables: dict[str, Any], path: Path | None = None, *, source: str = "The study"
+) -> Study:
     """A study from its tables. Without the `path` of a file, its paths are the working folder's."""
+    source = str(path or source)
     try:
-        return Study.model_validate(tables, context=path and path.parent)
+        study = Study.model_validate(tables, context=path and path.parent)
     except ValidationError as error:
-        raise invalid_settings(path or "The study", error) from None
+        raise invalid_settings(source, error) from None
+    study._source = source
+    return study

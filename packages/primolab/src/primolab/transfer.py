@@ -1,6 +1,5 @@
 """Take a saved run's agents to another market, and see whether that beats starting afresh."""
 
-import shlex
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -13,8 +12,8 @@ import pandas as pd
 from primolab.baselines import baseline_entries
 from primolab.folds import make_folds
 from primolab.inputs import Extensions, Inputs, read_inputs
-from primolab.jobs import CURVE, FINRL, LOGS, AgentKey, Job, plan_jobs
-from primolab.manifest import AGENTS, CONTENTS, Manifest
+from primolab.jobs import CURVE, FINRL, LOGS, AgentKey, Job, plan_jobs, unfinished
+from primolab.manifest import AGENTS, CONTENTS, FILES, SUMMARY, Manifest
 from primolab.results import Results, write_results
 from primolab.trained import learning_curves, trained_entries
 from primolab.workers import Runner, run_locally
@@ -29,7 +28,6 @@ from qtcore.observations import Scaling
 from qtcore.panel import Panel
 from qtcore.writing import write_table
 
-SUMMARY = "transfer.csv"
 DIRECT, SCRATCH = "direct", "scratch"
 # RL4FIN fine-tunes for 200 episodes, where it trains for 1,000.
 FINE_TUNING_SHARE = 0.2
@@ -123,23 +121,21 @@ def transfer_run(
     [fold] = make_folds(inputs)
     learned_until = inputs.panel.schedule["decided_at"][fold.known - 1]
     fold_end = max(_seen_until(saved), learned_until).tz_convert("UTC")
-    manifest = Manifest.describe(inputs.study, [job.key for job in jobs], [fold_end])
-    manifest.intraday = "timestamp" in inputs.prices
+    manifest = Manifest.describe(inputs, agents=[job.key for job in jobs], fold_ends=[fold_end])
     manifest.inputs |= {str(one / WEIGHTS): sha256(one / WEIGHTS) for one in folders.values()}
 
     recipe = [manifest.model_dump_json(), steps, frozen, settings, extensions.fingerprint()]
     with resumable(out, joblib.hash(recipe), force, CONTENTS) as draft:
         agents = draft / AGENTS
-        wanted = {agents / job.key.folder_name: job for job in jobs}
-        runner({folder: job for folder, job in wanted.items() if not folder.exists()})
+        runner(unfinished(agents, jobs))
         manifest.write(draft)
-        curves = learning_curves(agents, manifest.keys)
+        curves = learning_curves(agents, manifest.agents)
         results = write_results(
             draft,
             inputs,
-            trained_entries(agents, manifest.keys, inputs, {0: fold}) + baselines,
+            trained_entries(agents, manifest.agents, inputs, {0: fold}) + baselines,
             curves=curves,
-            rerun=shlex.join(["primo", "backtest", str(out), "--out", f"{out}-again"]),
+            rerun=extensions.rerun("backtest", out, out),
             notes=[f"The agents were transferred from the run {run.resolve().name}."],
         )
         summary = summarise(results.metrics, curves)
@@ -163,10 +159,10 @@ def summarise(metrics: pd.DataFrame, curves: pd.DataFrame) -> pd.DataFrame:
 
 
 def _source_folders(run: Path, saved: Manifest, account: str | None) -> dict[int, Path]:
-    study = saved.resolved_study()
+    study = saved.study
     if study.agent is None:
         raise InputError(f"{run} holds no agent to transfer. Its study needs [agent].")
-    keys = [key for key in saved.keys if (key.strategy, key.fold) == (study.agent.algorithm, 0)]
+    keys = [key for key in saved.agents if (key.strategy, key.fold) == (study.agent.algorithm, 0)]
     accounts = {key.account.upper() for key in keys}
     if account is None and len(accounts) > 1:
         raise InputError(f"Name the source with --source: {', '.join(sorted(accounts))}.")
@@ -183,7 +179,8 @@ def _source_folders(run: Path, saved: Manifest, account: str | None) -> dict[int
 def _target(
     saved: Manifest, data: dict[str, Any], market: dict[str, Any], extensions: Extensions
 ) -> Inputs:
-    study = saved.resolved_study().model_copy(update={"walk_forward": None})
+    saved.refuse_moved(FILES - data.keys())
+    study = saved.study.model_copy(update={"walk_forward": None})
     if "train" in data:
         data = {"validation": None} | data
     if study.market.single_ticker and len(data.get("tickers") or []) > 1:
@@ -216,7 +213,7 @@ def _refuse_misfit(source: Agent, saved: Manifest, inputs: Inputs) -> None:
 
 def _seen_until(saved: Manifest) -> pd.Timestamp:
     """The end of the last day that the source learned from. A long bar is decided before it."""
-    study = saved.resolved_study()
+    study = saved.study
     *_, learned, _ = study.data.periods.values()
     zone = study.market.clock.zone
     night = end_of_day(pd.to_datetime([learned.end]), zone)[0] - pd.Timedelta(seconds=1)

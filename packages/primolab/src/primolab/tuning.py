@@ -1,7 +1,6 @@
 """Search an agent's settings on the validation period, and count every trial."""
 
 import itertools
-import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -18,21 +17,24 @@ from optuna.distributions import (
     FloatDistribution,
     IntDistribution,
 )
+from pydantic import ValidationError
 
-from primolab.inputs import Extensions, Inputs, read_inputs
-from primolab.jobs import CURVE, Job, plan_jobs
+from primolab.folds import Fold
+from primolab.inputs import Extensions, read_inputs
+from primolab.jobs import CURVE, Job, make_jobs, unfinished
 from primolab.manifest import Manifest
 from primolab.study import Span, Study, Tune, load_study
 from primolab.workers import Runner, run_locally
 from primolab.workspace import resumable
-from qtcore.errors import InputError
+from primorl.catalogue import agent_settings
+from qtcore.errors import InputError, invalid_settings
 from qtcore.files import refuse_overwrite
 from qtcore.progress import console
 from qtcore.writing import write_table
 
+PERIODS = ("train", "validation")
 TRIALS, BEST = "trials.csv", "best.toml"
 CONTENTS = (TRIALS, BEST, "trial-*")
-MAX_GRID = 10_000
 # TPE proposes this many trials at once. It is fixed, so that results do not depend on the cores.
 TPE_ROUND = 4
 
@@ -58,39 +60,43 @@ def tune_study(
     """
     out, extensions, study = Path(out), extensions or Extensions(), load_study(study)
     if not (study.tune and study.agent and study.data.validation):
-        raise InputError("Tuning needs [agent], [tune.space], and validation under [data].")
+        with study.blamed():
+            raise InputError("Tuning needs [agent], [tune.space], and validation under [data].")
     refuse_overwrite(out, force)
     space = {name: _checked(study, name, values) for name, values in study.tune.space.items()}
     tune = study.tune.model_copy(update={"space": space})
-    inputs = read_inputs(study, extensions.indicators, periods=["train", "validation"])
+    inputs = read_inputs(study, extensions.indicators, PERIODS)
 
-    described = Manifest.describe(inputs.study, [], []).model_dump_json()
-    with resumable(
-        out, joblib.hash([described, extensions.fingerprint()]), force, CONTENTS
-    ) as draft:
+    # A walk-forward's later folds reach into the test period, so only the first is run.
+    train, validation = (inputs.panel.rows(*study.data.periods[name]) for name in PERIODS)
+    folds = {0: Fold(train, validation, test=range(0))}
+
+    recipe = [Manifest.describe(inputs).model_dump_json(), extensions.fingerprint()]
+    with resumable(out, joblib.hash(recipe), force, CONTENTS) as draft:
         tried: list[dict[str, Any]] = []
         scores: list[float] = []
         for batch in _grid(tune) if tune.method == "grid" else _tpe(tune, scores):
-            trials = [
-                _jobs(inputs, settings, extensions, draft / f"trial-{number}")
-                for number, settings in enumerate(batch, len(tried))
-            ]
-            runner(
-                {path: job for jobs in trials for path, job in jobs.items() if not path.exists()}
-            )
+            trials: dict[Path, list[Job]] = {}
+            waiting: dict[Path, Job] = {}
+            for number, settings in enumerate(batch, len(tried)):
+                trial = replace(inputs, study=inputs.study.changed(agent=settings))
+                folder = draft / f"trial-{number}"
+                trials[folder] = make_jobs(trial, [study.agent.algorithm], folds, extensions.reward)
+                waiting |= unfinished(folder, trials[folder])
+            runner(waiting)
             tried += batch
-            scores += [float(np.mean([_best_checkpoint(path) for path in jobs])) for jobs in trials]
+            scores += [_score(folder, jobs) for folder, jobs in trials.items()]
             console.print(
                 f"After {len(tried)} trials the best validation Sharpe is {max(scores):.2f}."
             )
 
-        table = pd.DataFrame(tried).assign(validation_sharpe=scores)
+        table = pd.DataFrame(tried).assign(validation_sharpe=scores).rename_axis("trial")
         table = table.map(lambda cell: str(cell) if isinstance(cell, list) else cell)
         best = inputs.study.changed(
             agent=tried[np.argmax(scores)],
             compare={"tuning_sharpes": study.compare.tuning_sharpes + scores},
         )
-        write_table(table.reset_index(names="trial"), draft / TRIALS)
+        write_table(table.reset_index(), draft / TRIALS)
         tables = best.model_dump(mode="json", exclude_none=True, exclude={"tune"})
         (draft / BEST).write_text(tomli_w.dumps(tables), encoding="utf-8")
         return Tuning(table, best)
@@ -98,37 +104,32 @@ def tune_study(
 
 def _checked(study: Study, name: str, options: list[Any] | Span) -> list[Any] | Span:
     """The options in the setting's own type. A wrong one is refused before any training."""
-    given = [options.low, options.high] if isinstance(options, Span) else options
-    values = [getattr(study.changed(agent={name: value}).agent, name) for value in given]
-    if isinstance(options, Span):
-        return Span(low=values[0], high=values[1], log=options.log)
-    return values
+    own = study.model_dump(exclude_unset=True)["agent"]
+
+    def typed(value: Any) -> Any:
+        return getattr(agent_settings(study.market.env, **own | {name: value}), name)
+
+    with study.blamed():
+        try:
+            if isinstance(options, list):
+                return list(map(typed, options))
+            low, high = typed(options.low), typed(options.high)
+        except ValidationError as error:
+            raise invalid_settings("tune.space", error) from None
+        if isinstance(low, bool):
+            raise InputError(f"tune.space: {name}: write the list [true, false]")
+        return Span(low=low, high=high, log=options.log)
 
 
-def _jobs(
-    inputs: Inputs, settings: dict[str, Any], extensions: Extensions, folder: Path
-) -> dict[Path, Job]:
-    """One trial's jobs. A walk-forward's later folds reach into the test period, so none is run."""
-    study = inputs.study.changed(agent=settings)
-    alone = study.compare.model_copy(update={"ablations": [], "baselines": []})
-    study = study.model_copy(update={"compare": alone, "walk_forward": None})
-    jobs = plan_jobs(replace(inputs, study=study), extensions.reward)
-    return {folder / job.key.folder_name: job for job in jobs}
-
-
-def _best_checkpoint(agent: Path) -> float:
-    return pd.read_csv(agent / CURVE)["validation_sharpe"].max()
+def _score(folder: Path, jobs: list[Job]) -> float:
+    """The mean validation Sharpe ratio of the checkpoints that a trial's agents kept."""
+    curves = [pd.read_csv(folder / job.key.folder_name / CURVE) for job in jobs]
+    return float(np.mean([curve["validation_sharpe"].max() for curve in curves]))
 
 
 def _grid(tune: Tune) -> Iterator[list[dict[str, Any]]]:
-    lists = {name: options for name, options in tune.space.items() if isinstance(options, list)}
-    if spans := tune.space.keys() - lists.keys():
-        raise InputError(
-            f'A grid needs a list of values for {", ".join(spans)}, or method = "tpe".'
-        )
-    if (size := math.prod(map(len, lists.values()))) > MAX_GRID:
-        raise InputError(f'The grid has {size:,} points, over {MAX_GRID:,}. Use method = "tpe".')
-    yield [dict(zip(lists, point, strict=True)) for point in itertools.product(*lists.values())]
+    points = itertools.product(*tune.space.values())
+    yield [dict(zip(tune.space, point, strict=True)) for point in points]
 
 
 def _tpe(tune: Tune, scores: list[float]) -> Iterator[list[dict[str, Any]]]:

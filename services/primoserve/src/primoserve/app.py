@@ -16,9 +16,10 @@ from starlette.middleware.trustedhost import TrustedHostMiddleware
 
 from primogpt.backend import Backend
 from primolab.latest import Refusal, about
+from primolab.manifest import REPORT
 from primoserve.batching import Busy, SharedScorer
 from primoserve.guards import MAX_BODY_BYTES, MAX_REQUESTS, Gate, refusal, too_busy
-from primoserve.library import REPORT, DataFiles, Library, UnknownRun
+from primoserve.library import DataFiles, Library, UnknownRun
 from primoserve.messages import (
     DecisionReply,
     DecisionRequest,

@@ -16,8 +16,6 @@ from primolab.saved import SavedRun
 from qtcore.errors import InputError
 from qtcore.provenance import provenance_path
 
-REPORT = "report.html"
-
 
 @dataclass(frozen=True)
 class DataFiles:
@@ -60,14 +58,15 @@ class Library:
         """Each run that can be opened."""
         runs = []
         for name in sorted(path.name for path in self.folder.iterdir()):
-            with suppress(UnknownRun, InputError, OSError, KeyError):
+            with suppress(UnknownRun, InputError, OSError):
                 manifest = Manifest.read(self.file(name, FILE_NAME).parent)
-                data, market, agent = (manifest.study[key] for key in ("data", "market", "agent"))
+                study = manifest.study
+                data, market, agent = study.data, study.market, study.agent
                 runs.append(
                     {"name": name, "refit": bool(manifest.refit)}
-                    | {key: data[key] for key in ("tickers", "test")}
-                    | {key: market[key] for key in ("env", "fill", "per_ticker")}
-                    | ({key: agent[key] for key in ("algorithm", "seeds")} if agent else {})
+                    | {"tickers": data.tickers or [], "test": data.test}
+                    | market.model_dump(include={"env", "fill", "per_ticker"})
+                    | (agent.model_dump(include={"algorithm", "seeds"}) if agent else {})
                 )
         return runs
 
