@@ -76,7 +76,7 @@ def vendor(server, monkeypatch):
 def yahoo(vendor, monkeypatch):
     """A stand-in for `yfinance.Ticker`, which hides failures unless told not to, as that does."""
     import yfinance
-    from yfinance.exceptions import YFTzMissingError
+    from yfinance.exceptions import YFPricesMissingError, YFTzMissingError
     from yfinance.scrapers.history import PriceHistory
 
     days = pd.bdate_range("2020-01-01", "2025-03-31", tz="America/New_York", name="Date")
@@ -96,6 +96,9 @@ def yahoo(vendor, monkeypatch):
         known = state.bars[ticker]
         span = (known.index >= options["start"]) & (known.index < options["end"])
         known = known[span & (known.index <= vendor.now)]
+        days = (pd.Timestamp(options["end"]) - pd.Timestamp(options["start"])).days
+        if options["interval"] == "1m" and (days > 8 or known.empty):
+            raise YFPricesMissingError(ticker, "")
         return known.drop(columns="Adj Close") if options.get("auto_adjust", True) else known
 
     def ticker(name):

@@ -70,6 +70,17 @@ def test_intraday_bars(yahoo, vendor, tmp_path):
     assert yahoo.calls[0][1]["interval"] == "60m"
 
 
+def test_minute_bars_are_kept_up_to_date_in_requests_that_yahoo_serves(yahoo, vendor, tmp_path):
+    bars = yahoo.bars["CRM"].loc["2024-06-03":"2024-07-14"]
+    yahoo.bars["CRM"] = bars.set_axis(bars.index.rename("Datetime") + pd.Timedelta(hours=10))
+    yahoo.bars["CRM"] = pd.concat([yahoo.bars["CRM"], yahoo.bars["CRM"].shift(freq="min")])
+    assert len(fetch_prices(["CRM"], tmp_path, interval="1min")) == 2 * 21
+    vendor.now += pd.Timedelta(days=10)
+    assert len(fetch_prices(["CRM"], tmp_path, interval="1min")) == 2 * 29
+    vendor.now += pd.Timedelta(days=3)
+    assert len(fetch_prices(["CRM"], tmp_path, interval="1min")) == 2 * 30
+
+
 def test_rate_limits_and_dropped_connections_are_retried(yahoo, vendor, tmp_path):
     yahoo.mishaps = [ConnectionResetError("reset"), YFRateLimitError(), YFRateLimitError()]
     assert len(fetch_prices(["CRM"], tmp_path, **JANUARY)) == 22

@@ -10,8 +10,9 @@ from qtcore.vendors.archive import DAY, Page
 from qtcore.vendors.calls import Pacer, Throttled, Unreachable, VendorError
 from qtcore.vendors.replies import bars_in
 
-# How many days back Yahoo serves each length of intraday bar in one request.
-DEPTH = {"1min": 7, "5min": 58, "15min": 58, "30min": 58, "60min": 728}
+# How many days back Yahoo serves each length of intraday bar.
+DEPTH = {"1min": 28, "5min": 58, "15min": 58, "30min": 58, "60min": 728}
+_WEEK = 7 * DAY
 
 
 class Yahoo(AbstractContextManager["Yahoo"]):
@@ -25,12 +26,22 @@ class Yahoo(AbstractContextManager["Yahoo"]):
         pass
 
     def bars(self, ticker: str, start: date, end: date) -> Iterator[Page]:
+        if self.interval != "1min":
+            yield self._page(ticker, start, end), end
+            return
+        # A request spans 8 days at most. The last is a whole week too, since one without a
+        # session would be an error.
+        for day in pd.date_range(start, end, freq=_WEEK).date:
+            last = min(day + _WEEK - DAY, end)
+            yield self._page(ticker, max(start, last - _WEEK + DAY), last), last
+
+    def _page(self, ticker: str, start: date, end: date) -> pd.DataFrame | None:
         history = self._pacer.call(lambda: self._history(ticker, start, end))
         priced = not history.empty and history["Close"].notna().any()
         if priced and self.interval == "1d":
             # The index is in the market's own zone, and the newest bar can carry a time of day.
             history.index = history.index.tz_localize(None).normalize()
-        yield bars_in(history.dropna(subset="Close"), self.name, ticker) if priced else None, end
+        return bars_in(history.dropna(subset="Close"), self.name, ticker) if priced else None
 
     def _history(self, ticker: str, start: date, end: date) -> pd.DataFrame:
         import yfinance
