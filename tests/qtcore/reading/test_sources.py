@@ -2,6 +2,7 @@ import pandas as pd
 import pytest
 
 from qtcore import InputError, read_features, read_news, read_prices
+from qtcore.provenance import Provenance, provenance_path, read_provenance
 from qtcore.reading import source_files
 
 BAR = "date,open,high,low,close\n2024-01-12,2,3,1,2\n"
@@ -110,3 +111,23 @@ def test_convert(primo, tmp_path):
 def test_half_an_emoji_does_not_cost_the_file(tmp_path, name):
     (tmp_path / name).write_text(r'{"date": "2024-01-12", "title": "\ud83d\ude00 Up \ud83d"}')
     assert read_news(tmp_path)["headline"].tolist() == ["\N{GRINNING FACE} Up ?"]
+
+
+def test_converted_features_keep_the_record_of_their_model(primo, tmp_path):
+    def scored(ticker, model):
+        path = tmp_path / f"{ticker}.csv"
+        path.write_text("date,sentiment\n2024-01-12,1\n")
+        record = Provenance(
+            model=model, prompt_version="1", trained_through="2024-06-28", summary={"sessions": 1}
+        )
+        provenance_path(path).write_text(record.model_dump_json())
+        return path
+
+    out = tmp_path / "all.parquet"
+    primo("convert", "features", scored("A", "m"), scored("B", "m"), "--out", out)
+    [record] = read_provenance(out)
+    assert (str(record.trained_through), record.summary) == ("2024-06-28", {"sessions": 2})
+
+    command = ["convert", "features", scored("A", "m"), scored("B", "other"), "--out", out]
+    assert "no record of a model" in primo(*command, "--force").err
+    assert read_provenance(out) == []

@@ -124,11 +124,7 @@ def convert(
 ) -> None:
     """Check any supported files, and write them as one file in Primo's own form."""
     from qtcore import reading
-    from qtcore.files import refuse_overwrite
-    from qtcore.writing import check_suffix, write_table
 
-    check_suffix(out)
-    refuse_overwrite(out, force)
     options: dict[str, Any] = {
         "ticker": ticker,
         "tickers": split_names(tickers),
@@ -139,8 +135,7 @@ def convert(
     }
     if kind is not Kind.NEWS:
         options["decimal"] = decimal
-    rows = getattr(reading, f"read_{kind}")(files, **options)
-    write_table(rows, out)
+    rows = reading.convert(kind.value, files, out, force=force, **options)
     print(f"{len(rows):,} rows of {kind} in {out}")
 
 

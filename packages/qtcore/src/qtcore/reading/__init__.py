@@ -4,6 +4,7 @@ Every source takes one path: `sources` opens each file as a `Table` of raw cells
 finds its columns, `numbers` and `times` interpret them, and `merging` joins the checked tables.
 """
 
+from qtcore.reading.converting import convert
 from qtcore.reading.features import read_features
 from qtcore.reading.news import read_news
 from qtcore.reading.prices import ImpossibleBars, read_prices
@@ -15,6 +16,7 @@ __all__ = [
     "DecimalMark",
     "ImpossibleBars",
     "Source",
+    "convert",
     "read_features",
     "read_news",
     "read_prices",
