@@ -61,8 +61,8 @@ def read_days(table: Table, column: pd.Series, text: pa.Array) -> pd.DatetimeInd
             table.refuse(
                 column,
                 reading != readings[best],
-                "is ambiguous: day and month cannot be told apart. "
-                f"Give the order, {best} or {order}, as in {option('date_order', best)}.",
+                "is ambiguous: day and month cannot be told apart. Write dates like 2024-01-31, "
+                f"or give the order, {best} or {order}, as in {option('date_order', best)}.",
             )
     return days
 

@@ -103,7 +103,8 @@ def find_header(rows: Rows, request: Request, name: str) -> tuple[pd.Index, int]
         expected = ", ".join(list(request.names)[:6]).replace("time, ", "")
         raise InputError(
             f"{name}: no header in the first {HEADER_WITHIN_ROWS} rows. Name the columns "
-            f"({expected}, ...) above the data, or map their names with --column FIELD=NAME."
+            f"({expected}, ...) above the data, or map their names with "
+            "primo convert --column FIELD=NAME."
         )
     header = rows[at]
     filled = [number for number, row in enumerate(rows) if any(map(str.strip, row))]

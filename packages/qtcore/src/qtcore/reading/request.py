@@ -15,8 +15,9 @@ DecimalMark = Literal["point", "comma"]
 
 
 def option(name: str, value: str) -> str:
-    """How to give an option, for a message that may be read after a command or a study."""
-    return f'--{name.replace("_", "-")} {value} (in a study or script, {name} = "{value}")'
+    """How to give an option, for a message that may be read after any command."""
+    flag = "--timezone" if name == "timezone" else f"primo convert --{name.replace('_', '-')}"
+    return f'{flag} {value} (in a study or script, {name} = "{value}")'
 
 
 @dataclass(frozen=True)

@@ -80,7 +80,7 @@ class Table:
         found = ", ".join(repr(str(name)[:30]) for name in self.cells.columns[:20])
         return InputError(
             f"{self.name}: no {wanted!r} column among {found}. "
-            f"Add it, or name the one that holds it with --column {field}=NAME."
+            f"Add it, or name the one that holds it with primo convert --column {field}=NAME."
         )
 
 

@@ -57,7 +57,7 @@ def with_tickers(table: Table, *, lists: bool = False) -> tuple[Table, pd.Series
         if default is None:
             raise InputError(
                 f"{table.name}: there is no ticker column, and the name does not tell the ticker. "
-                "Add the column, name the file like CRM.csv, or pass --ticker."
+                "Add the column, name the file like CRM.csv, or use primo convert --ticker."
             )
         names = pd.array([default.strip().upper()], dtype="str").take(
             np.zeros(len(table.cells), dtype=np.intp)
