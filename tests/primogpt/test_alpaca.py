@@ -22,6 +22,24 @@ def test_the_authors_prompt_gives_up_its_future_and_its_market_value():
     )
 
 
+def test_the_authors_prompt_is_known_in_the_instruction_too():
+    record = newsroom.authors_record()
+    [joined] = read_examples([record | {"instruction": record["input"], "input": ""}])
+    assert joined.day == read_examples([record])[0].day
+
+
+def test_primos_examples_outlast_an_editors_line_endings():
+    record = make_example("acme", "2024-01-04", 0, ["On [RECENT NEWS]"], newsroom.GOOD)
+    edited = {key: f"{record[key]}\n".replace("\n", "\r\n") for key in ("instruction", "input")}
+    [example] = read_examples([record | edited])
+    assert example.day == TickerDay("ACME", "U0", [Article("On [RECENT NEWS]")])
+
+
+def test_numbers_blank_dates_and_half_an_emoji_are_taken():
+    [example] = read_examples([{"instruction": "Add \ud83d", "output": 2, "date": "", 0: "x"}])
+    assert (example.instruction, example.output, example.date) == ("Add ?", "2", None)
+
+
 @pytest.mark.parametrize("damage", ["[RECENT NEWS]", "[ANALYSIS TASKS]", "under the ticker"])
 def test_a_damaged_prompt_is_refused_and_not_trained_on_with_its_future(damage):
     record = newsroom.authors_record()
@@ -64,7 +82,8 @@ def test_plain_alpaca_is_taken_as_it_is(tmp_path):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("[]", "no examples"),
+        ("[]", "a.json holds no examples"),
+        (json.dumps({"data": newsroom.examples(1)}), "example 1 is not an object.*Give a list"),
         (json.dumps(newsroom.examples(1)).replace("Last move", "Move"), "not a day in Primo's"),
         ('[{"instruction": "a"', "not JSON.*line 1"),
         ("[3]", "example 1 is not an object"),

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, TypeAlias
 
 import pandas as pd
-from pydantic import AliasChoices, BaseModel, Field, ValidationError, field_validator
+from pydantic import AliasChoices, BaseModel, ConfigDict, Field, ValidationError, field_validator
 
 from primogpt.answers import Scores, answer_text, check_answer, parse_answer
 from primogpt.authors import is_authors_prompt, parse_authors_prompt
@@ -27,6 +27,8 @@ SUFFIXES = (".json", ".jsonl")
 
 class Example(BaseModel):
     """One Alpaca record. `date` is the session whose decision the news precedes."""
+
+    model_config = ConfigDict(coerce_numbers_to_str=True)
 
     instruction: str
     input: str = ""
@@ -59,7 +61,7 @@ def make_example(
     and a summary. `scores` are by name, or in the order of `qtcore.FEATURES`.
     """
     move = last_move if isinstance(last_move, str | None) else move_bin(last_move)
-    day = TickerDay(ticker, move, tuple(map(_as_article, articles)), company)
+    day = TickerDay(ticker.upper(), move, tuple(map(_as_article, articles)), company)
     place = f"The scores of {ticker} on {date}"
     if not hasattr(scores, "keys") and len(scores) != len(FEATURES):
         raise InputError(f"{place} are not seven. Give them by name, or in the order of FEATURES.")
@@ -91,7 +93,7 @@ def read_examples(data: ExampleSource) -> list[Example]:
         else:
             examples.append(_example(item, f"Example {number}"))
     if not examples:
-        raise InputError("The instruction data holds no examples.")
+        raise InputError("The instruction data holds no examples. Give at least one.")
     return examples
 
 
@@ -130,11 +132,14 @@ def _as_article(article: Article | str | tuple[str, str]) -> Article:
 
 def _files(path: Path) -> list[Path]:
     if not path.exists():
-        raise InputError(f"{path} does not exist.")
+        raise InputError(f"{path} does not exist. Check the path.")
     if not path.is_dir():
         return [path]
     visible = (file for file in path.iterdir() if not file.name.startswith("."))
-    return sorted(file for file in visible if file.suffix.lower() in SUFFIXES)
+    files = sorted(file for file in visible if file.suffix.lower() in SUFFIXES)
+    if not files:
+        raise InputError(f"{path} holds no .json or .jsonl file. Check the path.")
+    return files
 
 
 def _records(path: Path) -> list[Any]:
@@ -151,30 +156,48 @@ def _records(path: Path) -> list[Any]:
             f"{path} is not JSON in UTF-8: {error}. Give a list of objects with the keys "
             "instruction, input and output, or one such object on each line."
         ) from None
+    if not records:
+        raise InputError(f"{path} holds no examples. Write it again, or leave it out.")
     return records
 
 
 def _example(record: object, place: str) -> Example:
-    if not isinstance(record, Mapping):
-        raise InputError(f"{place} is not an object with the keys instruction, input and output.")
-    fields = {key.strip().lower(): value for key, value in record.items() if value is not None}
+    given = record.items() if isinstance(record, Mapping) else ()
+    fields = {str(key).strip().lower(): _tidy(value) for key, value in given if value is not None}
+    if "instruction" not in fields:
+        raise InputError(
+            f"{place} is not an object with the keys instruction, input and output. "
+            "Give a list of such objects, or one on each line."
+        )
+    if fields.get("date") == "":
+        del fields["date"]
     try:
         example = Example.model_validate(fields | {"day": None, "scores": None})
-        if is_authors_prompt(example.input):
-            example.day, date = parse_authors_prompt(example.input)
-            example.date = date or example.date
-        elif example.instruction == INSTRUCTION:
-            example.day = parse_day(example.input)
+        # Editors change line endings, which must not make Primo's own data plain Alpaca.
+        if example.instruction.split() == INSTRUCTION.split():
+            example.day = parse_day(example.input.replace("\r\n", "\n").strip())
             if example.day is None:
                 raise ValueError(
                     "the input is not a day in Primo's prompt. Make it with make_example."
                 )
+        elif is_authors_prompt(prompt := f"{example.instruction} {example.input}"):
+            example.day, date = parse_authors_prompt(prompt)
+            example.date = date or example.date
         if example.day:
-            example.ticker, example.scores = example.day.ticker, parse_answer(example.output)
+            example.ticker = example.day.ticker.upper()
+            example.scores = parse_answer(example.output)
     except ValidationError as error:
         raise invalid_settings(place, error) from None
     except json.JSONDecodeError:
-        raise InputError(f"{place}: the answer is not a JSON object of the seven scores.") from None
+        raise InputError(
+            f"{place}: the answer is not a JSON object of the seven scores. "
+            "Repair or remove the example."
+        ) from None
     except ValueError as error:
         raise InputError(f"{place}: {error}") from None
     return example
+
+
+def _tidy(value: object) -> object:
+    """Text has "?" for half of an emoji, which no tokenizer takes."""
+    return value.encode(errors="replace").decode() if isinstance(value, str) else value

@@ -15,7 +15,7 @@ _MARKS = ("[COMPANY BASICS]", "[RECENT NEWS]", "[FUTURE INFORMATION]")
 
 def is_authors_prompt(text: str) -> bool:
     # One mark is enough: a damaged example must be refused, not trained on with its future.
-    return any(mark in text for mark in _MARKS) and not text.startswith("Stock: ")
+    return any(mark in text for mark in _MARKS)
 
 
 def parse_authors_prompt(text: str) -> tuple[TickerDay, date | None]:
