@@ -170,7 +170,9 @@ def test_force_never_replaces_a_folder_of_other_things(tiny, tmp_path):
         ("epoch = 3", "epoch: unknown key"),
         ("rank = 0", "rank"),
         ("rank 3", "line 1"),
-        ('modules = ["nope"]', "modules"),
+        ('modules = ["q_proj", "vproj"]', "modules 'vproj'.*v_proj"),
+        ('modules = ["self_attn.q_proj", "lm_head"]', "modules 'lm_head'"),
+        ("max_tokens = 64", "^0 tokens a day.*max_tokens"),
     ],
 )
 def test_a_bad_recipe_is_refused(tiny, tmp_path, text, message):

@@ -53,6 +53,7 @@ def finetune(
             f"{out} holds the base model, which the adapter needs. Choose another name."
         )
 
+    _check_modules(recipe, source.layers())
     max_tokens = min(recipe.max_tokens, source.context)
     day_tokens = min(recipe.day_tokens or max_tokens, source.encoder.room(max_tokens))
     rows = [
@@ -85,6 +86,14 @@ def finetune(
             # PEFT's README is an empty form.
             shutil.copytree(job.adapter, draft, ignore=shutil.ignore_patterns("README.md"))
     return card
+
+
+def _check_modules(recipe: Recipe, layers: list[str]) -> None:
+    """PEFT passes over a mistyped name as long as another one fits."""
+    for name in recipe.modules:
+        if not any(f".{layer}".endswith(f".{name}") for layer in layers):
+            known = {layer.rpartition(".")[2] for layer in layers}
+            raise unknown_name("entry of the recipe's modules", name, known)
 
 
 def uses_unsloth(recipe: Recipe, on_gpu: bool) -> bool:

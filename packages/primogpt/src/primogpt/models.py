@@ -4,6 +4,7 @@ import hashlib
 import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
+from copy import deepcopy
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -85,6 +86,13 @@ class ModelSource:
         if self.adapter:
             parts.append(_folder_hash(self.adapter))
         return hashlib.sha256(" ".join(parts).encode()).hexdigest()
+
+    def layers(self) -> list[str]:
+        """The names of the layers that can take an adapter."""
+        with _reading(self.base), torch.device("meta"):
+            body = transformers.AutoModelForCausalLM.from_config(deepcopy(self.config)).base_model
+        kinds = torch.nn.Linear | transformers.Conv1D
+        return [name for name, part in body.named_modules() if isinstance(part, kinds)]
 
     def load_base(self, device: torch.device, dtype: torch.dtype, nf4: bool) -> Any:
         """The base model, with its weights quantised to 4 bits if `nf4`."""

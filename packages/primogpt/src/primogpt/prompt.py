@@ -80,8 +80,8 @@ def fit_day(day: TickerDay, budget: int, count: Callable[[str], int]) -> TickerD
         length = bisect_right(lengths, room, key=lambda n: count(_headline(headline[:n].rstrip())))
         if length == 0:
             raise InputError(
-                f"{budget} tokens a day leave no room for news about {day.ticker}. "
-                "Raise day_tokens."
+                f"{max(budget, 0)} tokens a day leave no room for news about {day.ticker}. "
+                "Raise --day-tokens, or day_tokens and max_tokens in a recipe."
             )
         return replace(day, articles=(Article(headline[:length]),))
 

@@ -134,10 +134,7 @@ def _peft_model(job: Job, source: ModelSource, device: torch.device, dtype: torc
     if job.recipe.expand_weights:
         base = expand(base)
     adopt(base)
-    try:
-        model = get_peft_model(base, LoraConfig(task_type="CAUSAL_LM", **_lora(job)))
-    except ValueError as error:
-        raise InputError(f"The recipe's modules do not suit {job.model}: {error}") from None
+    model = get_peft_model(base, LoraConfig(task_type="CAUSAL_LM", **_lora(job)))
     for module in model.modules():
         if isinstance(module, LoraLayer):
             # Autocast would only cast the input back again.
