@@ -138,6 +138,21 @@ def test_keys_reach_neither_errors_nor_the_wrong_server(label, server, monkeypat
     assert server.keys == {"Bearer made-up-server-key"}
 
 
+@pytest.mark.parametrize("key", ["\u201cmade-up\u201d", "made-up\r\nkey"])
+def test_a_badly_pasted_key_is_named_as_the_cause(label, monkeypatch, key):
+    monkeypatch.setenv("PRIMO_API_KEY", key)
+    with pytest.raises(InputError, match="characters that no key has") as error:
+        label()
+    assert "made-up" not in str(error.value)
+
+
+def test_nothing_is_paid_for_if_the_file_cannot_be_written(primo, inputs, server, tmp_path):
+    out = tmp_path / "news.csv" / "new" / "data.json"
+    result = primo("label", *inputs, "--teacher", "tutor", "--server", server.url, "--out", out)
+    assert (result.status, server.requests) == (2, [])
+    assert "news.csv is not a folder" in result.err
+
+
 def test_any_chat_model_can_teach(server, monkeypatch):
     def teacher(temperature):
         return ChatOpenAI(model="own", base_url=server.url, api_key="x", temperature=temperature)

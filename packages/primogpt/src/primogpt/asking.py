@@ -65,12 +65,18 @@ class Asker:
     def __init__(self, chat: BaseChatModel, name: str, student: bool, concurrency: int) -> None:
         if not 1 <= concurrency <= MAX_CONCURRENCY:
             raise InputError(f"Choose a concurrency from 1 to {MAX_CONCURRENCY}.")
-        options: dict[str, Any] = {"strict": True} if isinstance(chat, ChatOpenAI) else {}
+        is_openai = isinstance(chat, ChatOpenAI)
+        options: dict[str, Any] = {"strict": True} if is_openai else {}
         try:
             self._model = chat.with_structured_output(answer_schema(student), **options)
         except NotImplementedError:
             raise InputError(f"{name} has no structured output. Choose another model.") from None
         self._secrets = [v.get_secret_value() for _, v in chat if isinstance(v, SecretStr)]
+        if is_openai and not all(key.isascii() and key.isprintable() for key in self._secrets):
+            raise InputError(
+                f"The key for {name} holds characters that no key has, such as a line ending. "
+                f"Set it again: OPENAI_API_KEY, or {SERVER_KEY} for a server of your own."
+            )
         self.name = name
         self.concurrency = concurrency
 

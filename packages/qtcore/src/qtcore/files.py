@@ -1,6 +1,7 @@
 """Outputs that appear whole or not at all, and never replace a user's file unasked."""
 
 import hashlib
+import os
 import shutil
 import tempfile
 from collections.abc import Iterator
@@ -12,10 +13,16 @@ from qtcore.errors import InputError
 
 
 def refuse_overwrite(path: Path, force: bool) -> None:
-    """Stop before any work is done if `path` holds something. An empty folder holds nothing."""
+    """Stop before any work is done if `path` holds something, or cannot be written.
+
+    An empty folder holds nothing.
+    """
     occupied = any(path.iterdir()) if path.is_dir() else path.exists()
     if occupied and not force:
         raise InputError(f"{path} already exists. Choose another name, or pass --force.")
+    place = path if path.is_dir() else next(filter(Path.exists, path.absolute().parents))
+    if not (place.is_dir() and os.access(place, os.W_OK)):
+        raise InputError(f"{path}: {place} is not a folder that you can write to. Choose another.")
 
 
 @contextmanager
