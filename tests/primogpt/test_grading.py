@@ -83,3 +83,19 @@ def test_the_command_grades_a_model(primo, adapter, tmp_path):
     )
     assert result.out.splitlines()[-1].split() == ["mean", "100.0%", "50.0%", "1.000", "22"]
     assert primo("grade", "--model", adapter).status == 2
+
+
+def test_a_ticker_without_labels_is_refused(tiny):
+    assert primogpt.grade_model(tiny, newsroom.examples(2), tickers=["acme"])["days"].max() == 2
+    with pytest.raises(InputError, match="'NONE'"):
+        primogpt.grade_model(tiny, newsroom.examples(2), tickers=["ACME", "NONE"])
+
+
+def test_a_models_option_is_refused_for_a_feature_file(primo):
+    result = primo("grade", "--features", "f.csv", "--prices", "p.csv", "--soft")
+    assert (result.status, "--model" in result.err) == (2, True)
+
+
+def test_a_mistyped_option_is_refused():
+    with pytest.raises(InputError, match="'ticker'"):
+        primogpt.grade_prices("features.csv", "prices.csv", ticker="ACME")

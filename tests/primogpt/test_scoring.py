@@ -40,6 +40,25 @@ def test_the_command_writes_features_and_the_models_dates(primo, inputs, adapter
     assert "0 scored, 40 from the cache" in primo(*command, "--force").out
 
 
+def test_the_commands_options_reach_the_selection(primo, inputs, tiny, tmp_path):
+    (tmp_path / "facts.csv").write_text("ticker,as_of,name\nACME,2023-01-02,Acme\n")
+    options = "--tickers acme --start 2024-01-05 --end 2024-01-09 --fill close --exchange XTSE"
+    options += " --hours all --outlets Wire,paper --keep-duplicates"
+    out, facts = tmp_path / "f.csv", ["--companies", tmp_path / "facts.csv"]
+    command = ["score", *inputs, "--model", tiny, "--out", out, *facts, *options.split()]
+    assert "Unknown time zone" in primo(*command, "--timezone", "Nowhere").err
+    assert "is for a --server" in primo(*command, "--served-name", "m").err
+    assert "Wrote 3 rows" in primo(*command).out
+    assert read_provenance(out)[0].selection == {
+        "exchange": "XTSE",
+        "fill": "close",
+        "hours": "all",
+        "outlets": ["Wire", "paper"],
+        "keep_duplicates": True,
+        "companies": True,
+    }
+
+
 def test_a_new_day_of_news_costs_one_day(tiny):
     news = newsroom.news(11)
     first, second = (primogpt.score(news[:count], PRICES, tiny) for count in (10, 11))

@@ -120,6 +120,20 @@ def test_company_facts_enter_once_their_day_has_ended(tmp_path):
     assert "Company: name Acme\n" in day_text(days[-1])
 
 
+def test_company_facts_are_as_written_and_without_row_numbers(tmp_path):
+    facts = {"ticker": "ACME", "as_of": "2024-01-02", "industry": "Web 2.0", "employees": 10.0}
+    pd.DataFrame([facts]).to_csv(tmp_path / "companies.csv")
+    days = select_days(NEWS, PRICES, companies=tmp_path).days
+    assert days[0].company == "industry Web 2.0; employees 10"
+
+
+@pytest.mark.parametrize(("ticker", "as_of"), [("ACM", "2024-01-02"), ("ACME", "2024-07-09")])
+def test_company_facts_that_reach_no_prompt_are_reported(capsys, ticker, as_of):
+    facts = pd.DataFrame([{"ticker": ticker, "as_of": as_of, "name": "Acme"}])
+    assert not any(day.company for day in select_days(NEWS, PRICES, companies=facts).days)
+    assert "no facts about ACME" in capsys.readouterr().err
+
+
 def test_five_sessions_beyond_the_news_are_days_without_any():
     assert len(select_days(NEWS, PRICES, start="2024-06-25", end="2024-07-16").days) == 15
 

@@ -29,6 +29,11 @@ if TYPE_CHECKING:
 
 app = typer.Typer()
 
+SELECTION = {
+    *("tickers", "start", "end", "fill", "exchange", "timezone"),
+    *("hours", "outlets", "keep_duplicates", "companies"),
+}
+
 News = Annotated[Path, typer.Option(help="A file or folder of articles.")]
 Prices = Annotated[Path, typer.Option(help="A file or folder of daily prices.")]
 Fill = Annotated[
@@ -58,6 +63,7 @@ UseCache = Annotated[
 
 @app.command()
 def label(
+    context: typer.Context,
     news: News,
     prices: Prices,
     teacher: Annotated[
@@ -102,15 +108,7 @@ def label(
         concurrency=concurrency,
         cache=cache,
         dry_run=dry_run,
-        tickers=split_names(tickers),
-        start=start,
-        end=end,
-        hours=hours,
-        outlets=split_names(outlets),
-        keep_duplicates=keep_duplicates,
-        companies=companies,
-        exchange=exchange,
-        timezone=timezone,
+        **_selection(context),
     )
     counts = examples.attrs["summary"]
     _print_articles(counts)
@@ -156,6 +154,7 @@ def finetune(
 
 @app.command()
 def score(
+    context: typer.Context,
     news: News,
     prices: Prices,
     model: Annotated[str, typer.Option(help="A hub name, or a model's or adapter's folder.")],
@@ -187,6 +186,8 @@ def score(
     check_features_path(out, force)
     if server and ray is not None:
         raise InputError("Give either --server or --ray, not both.")
+    if served_name and not server:
+        raise InputError("--served-name is for a --server. Give its address too.")
     with nullcontext() if ray is None else primolab.join_cluster(ray) as cluster:
         scorer: Any = model
         if cluster:
@@ -206,16 +207,7 @@ def score(
             soft=soft,
             day_tokens=day_tokens,
             cache=cache,
-            tickers=split_names(tickers),
-            start=start,
-            end=end,
-            fill=fill,
-            hours=hours,
-            outlets=split_names(outlets),
-            keep_duplicates=keep_duplicates,
-            companies=companies,
-            exchange=exchange,
-            timezone=timezone,
+            **_selection(context),
         )
     primogpt.write_features(features, out, force)
     counts = features.attrs["provenance"]["summary"]
@@ -226,6 +218,7 @@ def score(
 
 @app.command()
 def grade(
+    context: typer.Context,
     features: Annotated[Path | None, typer.Option(help="The feature file to grade.")] = None,
     model: Annotated[
         str | None, typer.Option(help="Or a model, to score the articles of --labels.")
@@ -246,18 +239,18 @@ def grade(
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON, not tables.")] = False,
 ) -> None:
     """Measure features against labels or prices, or a model against labels."""
-    period: dict[str, Any] = {"tickers": split_names(tickers), "start": start, "end": end}
-    tables = {}
+    if (soft or day_tokens) and not model:
+        raise InputError("--soft and --day-tokens are for a --model. Leave them out.")
+    scope, tables = _selection(context), {}
     if model and labels and not (features or prices):
         tables["labels"] = primogpt.grade_model(
-            model, labels, soft=soft, day_tokens=day_tokens, cache=cache, **period
+            model, labels, soft=soft, day_tokens=day_tokens, cache=cache, **scope
         )
     elif features and (labels or prices) and not model:
-        period |= {"fill": fill, "exchange": exchange, "timezone": timezone}
         if labels:
-            tables["labels"] = primogpt.grade_labels(features, labels, **period)
+            tables["labels"] = primogpt.grade_labels(features, labels, **scope)
         if prices:
-            tables["prices"] = primogpt.grade_prices(features, prices, **period)
+            tables["prices"] = primogpt.grade_prices(features, prices, **scope)
     else:
         raise InputError("Give --features with --prices or --labels, or --model with --labels.")
 
@@ -280,6 +273,15 @@ def export(
     """Merge an adapter into its base model, for vLLM or llama.cpp."""
     difference = primogpt.export(adapter, out, force)
     print(f"Wrote {out}. Reloaded, it scores within {difference:.3f} of the adapter.")
+
+
+def _selection(context: typer.Context) -> dict[str, Any]:
+    """Those of a command's options that choose sessions and articles."""
+    return {
+        name: split_names(value) if name in ("tickers", "outlets") else value
+        for name, value in context.params.items()
+        if name in SELECTION
+    }
 
 
 def _print_articles(counts: dict[str, int]) -> None:

@@ -6,7 +6,7 @@ from qtcore.clock import first_decision
 from qtcore.errors import InputError
 from qtcore.reading import Source
 from qtcore.reading.merging import merge
-from qtcore.reading.names import NEWS, key
+from qtcore.reading.names import NEWS, ROW_NUMBER, key
 from qtcore.reading.request import Request
 from qtcore.reading.sources import read_tables, source_name
 from qtcore.reading.table import Table, as_text
@@ -42,13 +42,15 @@ def _rows(table: Table) -> pd.DataFrame:
     table, tickers = with_tickers(table)
     taken = {name for names in table.request.keys.values() for name in names}
     columns = {
-        str(name).strip().lower(): as_text(column).str.removesuffix(".0")
+        str(name).strip().lower(): as_text(column).str.replace(r"^(-?\d+)\.0$", r"\1", regex=True)
         for name, column in table.cells.items()
-        if key(str(name)) not in taken
+        if key(str(name)) not in taken and not ROW_NUMBER.fullmatch(key(str(name)))
     }
+    if not columns:
+        raise InputError(f"{table.name} holds no facts. Add columns beside ticker and as_of.")
     facts = [
-        "; ".join(f"{name} {cells.iloc[row]}" for name, cells in columns.items() if cells.iloc[row])
-        for row in range(len(table.cells))
+        "; ".join(f"{name} {cell}" for name, cell in zip(columns, row, strict=True) if cell)
+        for row in zip(*columns.values(), strict=True)
     ]
     as_of = read_stamps(table, "as_of").known_at()
     return pd.DataFrame(

@@ -2,20 +2,32 @@
 
 from collections.abc import Sequence
 from pathlib import Path
+from typing import TypedDict, Unpack
 
 import numpy as np
 import pandas as pd
 
 from primogpt.alpaca import Example, ExampleSource, read_examples
 from primogpt.backend import Backend
-from primogpt.moves import bars_at, read_bars
+from primogpt.moves import bars_around, read_bars
 from primogpt.scoring import as_scorer, score_days
 from primogpt.selection import check_period
 from qtcore.clock import Clock, Day, Fill
-from qtcore.errors import InputError
+from qtcore.errors import InputError, unknown_name
 from qtcore.reading import Source, read_features
 from qtcore.reading.sources import source_name
 from qtcore.scales import FEATURES
+
+
+class Scope(TypedDict, total=False):
+    """What is graded, and on which clock. Meanings and defaults are those of `select_days`."""
+
+    tickers: Sequence[str] | None
+    start: Day | None
+    end: Day | None
+    fill: Fill
+    exchange: str
+    timezone: str | None
 
 
 def agreement(scores: pd.DataFrame, labels: pd.DataFrame) -> pd.DataFrame:
@@ -43,12 +55,10 @@ def grade_model(
     soft: bool = False,
     day_tokens: int | None = None,
     cache: str | Path | bool = True,
-    tickers: Sequence[str] | None = None,
-    start: Day | None = None,
-    end: Day | None = None,
+    **scope: Unpack[Scope],
 ) -> pd.DataFrame:
     """The `agreement` of a model with instruction data, scored on that data's own articles."""
-    examples = _labelled(labels, tickers, start, end)
+    examples = _labelled(labels, scope)
     scorer = as_scorer(model, soft, day_tokens)
     days = [scorer.fit(example.day) for example in examples if example.day]
     scores, _ = score_days(days, scorer, cache)
@@ -56,23 +66,14 @@ def grade_model(
     return agreement(scorer.table(days, scores), truth)
 
 
-def grade_labels(
-    features: Source,
-    labels: ExampleSource,
-    *,
-    tickers: Sequence[str] | None = None,
-    start: Day | None = None,
-    end: Day | None = None,
-    exchange: str = "XNYS",
-    timezone: str | None = None,
-    fill: Fill = "next-open",
-) -> pd.DataFrame:
+def grade_labels(features: Source, labels: ExampleSource, **scope: Unpack[Scope]) -> pd.DataFrame:
     """The `agreement` of a feature file with the labels of the same tickers and sessions."""
-    scores = _by_session(features, Clock(exchange, fill), tickers, start, end, timezone)
+    scores = _by_session(features, scope)
     if not set(FEATURES) & set(scores):
         raise InputError(f"{source_name(features)} has none of the seven scores to compare.")
     rows = [
-        (item.ticker, pd.Timestamp(item.date), *(item.scores or ())) for item in _labelled(labels)
+        (item.ticker, pd.Timestamp(item.date), *(item.scores or ()))
+        for item in _labelled(labels, {})
     ]
     truth = pd.DataFrame(rows, columns=["ticker", "session", *FEATURES]).set_index(
         ["ticker", "session"]
@@ -86,45 +87,35 @@ def grade_labels(
     return agreement(scores.reindex(truth.index).reset_index(), truth.reset_index())
 
 
-def grade_prices(
-    features: Source,
-    prices: Source,
-    *,
-    tickers: Sequence[str] | None = None,
-    start: Day | None = None,
-    end: Day | None = None,
-    exchange: str = "XNYS",
-    timezone: str | None = None,
-    fill: Fill = "next-open",
-) -> pd.DataFrame:
+def grade_prices(features: Source, prices: Source, **scope: Unpack[Scope]) -> pd.DataFrame:
     """What each ticker's features say about its price, over the sessions from start to end.
 
     `accuracy` is the paper's: how often the sign of a score matched the move from the last known
     close to the next. `past_correlation` is with the move that the prompt stated, and
     `tradable_correlation` with the return from this decision's fill to the next.
     """
-    clock = Clock(exchange, fill)
-    scores = _by_session(features, clock, tickers, start, end, timezone)
-    bars = read_bars(prices, list(scores.index.unique("ticker")), clock, timezone)
+    clock = _clock(scope)
+    scores = _by_session(features, scope)
+    bars = read_bars(prices, list(scores.index.unique("ticker")), clock, scope.get("timezone"))
     tables = {}
     for ticker, rows in scores.groupby("ticker"):
         rows = rows.droplevel("ticker")
-        moves = _moves(bars[ticker], rows.index, clock, start, end)
+        moves = _moves(bars[ticker], rows.index, clock, scope)
         if moves.empty:
             raise InputError(
-                f"{source_name(prices)} has no prices of {ticker} on the days of its features. "
-                "Add them, or leave it out with --tickers."
+                f"{source_name(prices)} has no two closes of {ticker} around a row of its "
+                "features. Add them, widen --start and --end, or leave it out with --tickers."
             )
         tables[ticker] = _against_moves(rows.loc[moves.index], moves)
     return pd.concat(tables, names=["ticker", "feature"])
 
 
 def _moves(
-    bars: pd.DataFrame, sessions: pd.DatetimeIndex, clock: Clock, start: Day | None, end: Day | None
+    bars: pd.DataFrame, sessions: pd.DatetimeIndex, clock: Clock, scope: Scope
 ) -> pd.DataFrame:
     """The moves around each decision whose next move lies wholly inside the period."""
-    bars = bars.loc[slice(*check_period(start, end))]
-    past, coming = (bars_at(bars, sessions, clock, n - clock.bar_lag) for n in (0, 1))
+    bars = bars.loc[slice(*_period(scope))]
+    past, coming = bars_around(bars, sessions, clock)
     tradable = coming["move"]
     if clock.fill == "next-open":
         sold = bars["open"].shift(-1).where(bars.index != bars.index.max(), bars["close"])
@@ -159,19 +150,18 @@ def _against_moves(scores: pd.DataFrame, moves: pd.DataFrame) -> pd.DataFrame:
     return pd.DataFrame.from_dict(rows, orient="index").assign(days=len(moves))
 
 
-def _by_session(
-    features: Source,
-    clock: Clock,
-    tickers: Sequence[str] | None,
-    start: Day | None,
-    end: Day | None,
-    timezone: str | None,
-) -> pd.DataFrame:
+def _by_session(features: Source, scope: Scope) -> pd.DataFrame:
     """The features that reach each decision, indexed by ticker and session."""
-    first, last = check_period(start, end)
-    table = read_features(features, tickers=tickers, timezone=timezone, exchange=clock.exchange)
+    clock = _clock(scope)
+    sessions = clock.sessions(*_period(scope))
+    table = read_features(
+        features,
+        tickers=scope.get("tickers"),
+        timezone=scope.get("timezone"),
+        exchange=clock.exchange,
+    )
     table["session"] = clock.first_session(table.pop("available_at"))
-    table = table[table["session"].isin(clock.sessions(first, last))]
+    table = table[table["session"].isin(sessions)]
     if table.empty:
         raise InputError(
             f"{source_name(features)} has no row in that period. Widen --start and --end."
@@ -179,16 +169,14 @@ def _by_session(
     return table.drop(columns="articles", errors="ignore").groupby(["ticker", "session"]).mean()
 
 
-def _labelled(
-    labels: ExampleSource,
-    tickers: Sequence[str] | None = None,
-    start: Day | None = None,
-    end: Day | None = None,
-) -> list[Example]:
+def _labelled(labels: ExampleSource, scope: Scope) -> list[Example]:
     examples = [example for example in read_examples(labels) if example.day]
-    first, last = check_period(start, end)
-    if tickers is not None:
+    first, last = _period(scope)
+    if examples and (tickers := scope.get("tickers")) is not None:
         wanted = {ticker.upper() for ticker in tickers}
+        known = {str(example.ticker) for example in examples}
+        if absent := wanted - known:
+            raise unknown_name("ticker of the labels", min(absent), known)
         examples = [example for example in examples if example.ticker in wanted]
     if first:
         examples = [example for example in examples if pd.Timestamp(example.date) >= first]
@@ -200,6 +188,16 @@ def _labelled(
             "Give data from `primo label`, or PrimoGPT's own."
         )
     return examples
+
+
+def _clock(scope: Scope) -> Clock:
+    return Clock(scope.get("exchange", "XNYS"), scope.get("fill", "next-open"))
+
+
+def _period(scope: Scope) -> tuple[pd.Timestamp | None, pd.Timestamp | None]:
+    for name in scope.keys() - Scope.__optional_keys__:
+        raise unknown_name("option", name, Scope.__optional_keys__)
+    return check_period(scope.get("start"), scope.get("end"))
 
 
 def _correlation(first: pd.Series, second: pd.Series) -> float:

@@ -33,9 +33,9 @@ def read_bars(
     return bars
 
 
-def bars_at(
-    bars: pd.DataFrame, sessions: pd.DatetimeIndex, clock: Clock, offset: int
-) -> pd.DataFrame:
-    """The bars that lie `offset` sessions after each of `sessions`, NaN where there is none."""
-    known = clock.sessions()
-    return bars.reindex(known).shift(-offset).reindex(sessions)
+def bars_around(
+    bars: pd.DataFrame, sessions: pd.DatetimeIndex, clock: Clock
+) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """The last bar that each session's decision knows, and the next; NaN where there is none."""
+    known = bars.reindex(clock.sessions()).shift(clock.bar_lag)
+    return known.reindex(sessions), known.shift(-1).reindex(sessions)

@@ -12,9 +12,10 @@ import pandas as pd
 
 from primogpt.companies import facts_at, read_companies
 from primogpt.days import Article, TickerDay, move_bin
-from primogpt.moves import bars_at, read_bars
+from primogpt.moves import bars_around, read_bars
 from qtcore.clock import MAX_SESSIONS_BEYOND_NEWS, Clock, Day, Fill, first_decision
 from qtcore.errors import InputError, unknown_name
+from qtcore.progress import console
 from qtcore.reading import Source, read_news
 from qtcore.reading.sources import source_name
 
@@ -108,8 +109,13 @@ def select_days(
         counts.update(own["dropped"].dropna())
         news_by_session = _newest_first(own[own["dropped"].isna()], decisions)
 
-        known, coming = (bars_at(bars[ticker], sessions, clock, n - clock.bar_lag) for n in (0, 1))
+        known, coming = bars_around(bars[ticker], sessions, clock)
         about = [""] * len(sessions) if facts is None else facts_at(facts, ticker, decisions)
+        if companies is not None and not any(about):
+            console.print(
+                f"{source_name(companies)} has no facts about {ticker} from before "
+                f"{sessions[-1]:%Y-%m-%d}, so its prompts have none. Check ticker and as_of."
+            )
         for move, items, company in zip(known["move"], news_by_session, about, strict=True):
             days.append(TickerDay(ticker, move_bin(move), tuple(items), company))
         columns = {

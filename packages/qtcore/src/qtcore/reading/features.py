@@ -1,6 +1,5 @@
 """Feature files: Primo's own, PrimoGPT's, and any table of numbers that a user brings."""
 
-import re
 from collections.abc import Mapping, Sequence
 
 import numpy as np
@@ -8,7 +7,7 @@ import pandas as pd
 
 from qtcore.errors import InputError
 from qtcore.reading.merging import merge
-from qtcore.reading.names import SCORES, key
+from qtcore.reading.names import ROW_NUMBER, SCORES, key
 from qtcore.reading.numbers import is_numeric, read_numbers
 from qtcore.reading.request import DateOrder, DecimalMark, Request
 from qtcore.reading.sources import Source, read_tables, source_name
@@ -22,7 +21,6 @@ _PRIMOGPT = {"adjcloseprice", "returns", "binlabel"}
 _OHLC = {"open", "high", "low", "close"}
 _BAR = _OHLC | {"adjclose", "adjcp", "volume", "day"}
 _FLAGS = {"true": "1", "false": "0"}
-_ROW_NUMBER = re.compile(r"|index|level0|unnamed\d+")
 # A mean of scores at the end of a scale can overshoot it by a rounding error.
 _ROUNDING = 1e-6
 
@@ -85,7 +83,7 @@ def _feature_columns(table: Table) -> dict[str, pd.Series]:
         taken |= _BAR
     for label, column in table.cells.items():
         name = "_".join(str(label).lower().split())
-        if key(name) in taken or _ROW_NUMBER.fullmatch(key(name)):
+        if key(name) in taken or ROW_NUMBER.fullmatch(key(name)):
             continue
         if as_text(column.dropna()[:1]).str.lower().isin(_FLAGS).any():
             column = as_text(column).str.lower().replace(_FLAGS)

@@ -47,6 +47,8 @@ SCORES: Names = {
     "ticker": _TICKER,
     "articles": ("articles",),
 } | {feature: (feature,) for feature in FEATURES}
+# The keys of a column in which pandas has saved its index.
+ROW_NUMBER = re.compile(r"|index|level0|unnamed\d+")
 # The fields that a table cannot do without.
 NEEDED = {"date", "open", "high", "low", "close", "published_at", "headline", "available_at"}
 
