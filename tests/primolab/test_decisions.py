@@ -135,7 +135,8 @@ def test_a_weekly_run_decides_once_a_week(tmp_path, fill, day):
         fills = fills[fills["seed"].isna() & (fills["date"] == friday)]
         orders = dict(zip(fills["ticker"], fills["shares"], strict=True))
     session = friday if fill == "close" else Clock().shift(friday - pd.Timedelta(days=5), 1)
-    assert desk.decide(100_000, session=session).shares == orders
+    decision = desk.decide(100_000, session=session)
+    assert (decision.shares, str(decision.trained_through)) == (orders, "2023-10-27")  # a Friday
     with pytest.raises(InputError, match=f"weekly bars, and decides that week on {day}"):
         desk.decide(100_000, session="2024-01-17")
 
@@ -358,7 +359,7 @@ def test_the_command_prints_a_table_or_json(primo, run):
         ("--session 2024-02-03", "not a session of XNYS"),
         ("--session 0001-01-01", "not a session of XNYS"),
         ("--session 01/02/2024", "Write it like"),
-        ("--session 2023-10-31", "have seen this session"),
+        ("--session 2023-10-31", "have seen the market up to 2023-10-31"),
         ("--session 2022-06-01", "start after"),
         ("--session 2024-06-03", "or name the session 2024-03-14"),
         ("--prices prices.csv", "need news"),

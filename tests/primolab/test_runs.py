@@ -133,7 +133,8 @@ def test_a_failed_backtest_leaves_nothing_for_the_next_to_inherit(primo, run, tm
     damaged = shutil.copytree(run, tmp_path / "damaged")
     shutil.rmtree(damaged / "agents/ppo_portfolio_seed-1_fold-0")
     result = primo("backtest", damaged, "--out", tmp_path / "again")
-    assert (result.status, "ppo_portfolio_seed-1_fold-0" in result.err) == (2, True)
+    assert result.status == 2
+    assert "seed-1_fold-0: No such file or directory. Check the path." in result.err
     assert list(tmp_path.iterdir()) == [damaged]
 
 
@@ -149,6 +150,9 @@ def test_an_account_without_a_bar_to_trade_is_refused(tmp_path):
     write_table(prices.query("ticker == 'SIM1' or date < '2023-12-01'"), tmp_path / "prices.csv")
     with pytest.raises(InputError, match="no bar of SIM2"):
         run_here(study, tmp_path / "run")
+    write_table(prices.query("not '2024-01-01' < date < '2024-03-01'"), tmp_path / "prices.csv")
+    with pytest.raises(InputError, match="gap over the whole period"):
+        run_here(load_study(study).changed(market={"per_ticker": False}), tmp_path / "run")
 
 
 def test_a_backtest_repeats_shuffled_news_in_a_window(tmp_path):

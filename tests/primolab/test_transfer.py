@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from primolab import backtest_run, run_locally, run_study, transfer_run
+from primolab import backtest_run, decide, load_study, run_locally, run_study, transfer_run
 from primolab.transfer import summarise
 from qtcore import InputError, read_features, read_prices, write_table
 from support.markets import write_study
@@ -74,6 +74,9 @@ def test_what_does_not_fit_is_refused_with_the_reason(run, tmp_path):
     earlier = {"train": ["2023-01-03", "2023-06-30"], "test": ["2023-07-03", "2023-12-29"]}
     with pytest.raises(InputError, match="seen the market up to 2023-10-31"):
         transfer_run(run, tmp_path / "out", data=earlier)
+    last_day = earlier | {"test": ["2023-10-31", "2023-12-29"]}
+    with pytest.raises(InputError, match="seen the market up to 2023-10-31"):
+        transfer_run(run, tmp_path / "out", data=last_day, market={"fill": "close"})
 
 
 def test_days_that_the_source_saw_stay_out_of_later_backtests(run, tmp_path):
@@ -81,6 +84,20 @@ def test_days_that_the_source_saw_stay_out_of_later_backtests(run, tmp_path):
     transfer_run(run, tmp_path / "moved", data=shorter, steps=0, runner=here)
     with pytest.raises(InputError, match="seen the market"):
         backtest_run(tmp_path / "moved", tmp_path / "again", start="2023-10-02")
+
+
+def test_a_market_that_never_closes_is_tested_from_the_day_after_training(tmp_path):
+    study = write_study(tmp_path, STUDY, features=False, tickers=1)
+    prices = read_prices(tmp_path / "prices.csv")
+    prices["date"] = pd.date_range("2023-04-01", periods=300)
+    write_table(prices, tmp_path / "prices.csv")
+    changes = {"data": {"test": ["2023-11-01", "2023-12-31"]}, "market": {"exchange": "24/7"}}
+    run_study(load_study(study).changed(**changes), tmp_path / "run", runner=here)
+    transfer_run(tmp_path / "run", tmp_path / "moved", steps=0, runner=here)
+    equity = backtest_run(tmp_path / "moved", tmp_path / "again").equity
+    assert equity["date"].min() == pd.Timestamp("2023-11-01")
+    decision = decide(tmp_path / "run", cash=1_000, session="2023-11-01")
+    assert str(decision.trained_through) == "2023-10-31"
 
 
 def test_steps_to_reach_are_read_from_the_seeds_mean_curve():

@@ -144,7 +144,7 @@ class Desk:
             session = self._next[0]
         briefing = self._briefing(session, skipped)
         if seed not in briefing.seated:
-            briefing.seated[seed] = self._seat(briefing.panel, seed)
+            briefing.seated[seed] = self._seat(briefing, seed)
         team, traders = briefing.seated[seed]
 
         held = dict(zip(run.tickers, shares, strict=True))
@@ -241,9 +241,10 @@ class Desk:
                 notes += latest.check_features(self._features, panel, run.rules)
         return _Briefing(session.date(), panel, _seen(panel), notes)
 
-    def _seat(self, whole: Panel, seed: int | None) -> _Seated:
+    def _seat(self, briefing: _Briefing, seed: int | None) -> _Seated:
+        whole = briefing.panel
         with about("session"):
-            team = self.run.team(whole.schedule["decided_at"].iloc[-1], seed)
+            team = self.run.team(briefing.session, whole.schedule["decided_at"].iloc[-1], seed)
         panels = {account: whole.select(tickers) for account, tickers in self.run.accounts.items()}
         with about("features"):
             return team, {

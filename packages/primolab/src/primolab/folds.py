@@ -1,6 +1,7 @@
 """Which rows an agent trains on, is validated on, and trades."""
 
 from dataclasses import replace
+from datetime import date
 from typing import NamedTuple
 
 import numpy as np
@@ -19,6 +20,10 @@ class Fold(NamedTuple):
     def known(self) -> int:
         """How many rows training and validation can see."""
         return (self.validation or self.train).stop
+
+    def last_session(self, panel: Panel) -> date:
+        """The last that training and validation can see."""
+        return panel.schedule["session"].iloc[self.known - 1].date()
 
 
 def make_folds(inputs: Inputs) -> list[Fold]:

@@ -3,6 +3,7 @@
 import shlex
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
+from datetime import date
 from pathlib import Path
 from typing import Any
 
@@ -58,6 +59,10 @@ class Inputs:
     def test(self) -> Panel:
         return self.panel.between(*self.study.data.test)
 
+    @property
+    def first_test_session(self) -> date:
+        return self.panel.schedule["first_session"].iloc[self.test.first].date()
+
 
 def accounts_of(tickers: list[str], per_ticker: bool) -> dict[str, list[str]]:
     return {ticker: [ticker] for ticker in tickers} if per_ticker else {PORTFOLIO: tickers}
@@ -90,8 +95,8 @@ def read_inputs(
             part = panel.between(*period)
             if len(part.dates) < 2:
                 raise InputError("The period has a single bar. At least two are needed.")
-            if name == "test" and rules.per_ticker:
-                _refuse_idle_accounts(part)
+            if name == "test":
+                _refuse_idle_accounts(part, rules.per_ticker)
             if features is not None:
                 refuse_uncovered(features, part)
     resolved: dict[str, Any] = {"data": data.model_copy(update={"tickers": tickers})}
@@ -101,8 +106,11 @@ def read_inputs(
     return Inputs(study.model_copy(update=resolved), prices, features, panel)
 
 
-def _refuse_idle_accounts(test: Panel) -> None:
-    """An account that can never trade would water down the mean of the others."""
+def _refuse_idle_accounts(test: Panel, per_ticker: bool) -> None:
+    """An account that can never trade has no result, and would water down the mean of others."""
     bars = np.isfinite(test.candles.close[test.first :]).sum(axis=0)
-    if idle := [ticker for ticker, count in zip(test.tickers, bars, strict=True) if not count]:
+    idle = [ticker for ticker, count in zip(test.tickers, bars, strict=True) if not count]
+    if idle == test.tickers:
+        raise InputError("The prices have a gap over the whole period. Choose other days.")
+    if idle and per_ticker:
         raise InputError(f"There is no bar of {', '.join(idle)}. Name only the other tickers.")

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterable, Sequence
-from datetime import datetime
+from datetime import date, datetime
 from importlib.metadata import version
 from pathlib import Path
 from typing import Annotated, Any, Self
@@ -46,11 +46,11 @@ class Manifest(BaseModel):
     intraday: bool
     bars_per_year: float
     agents: list[Key] = []
-    fold_ends: list[datetime] = []  # the last decision that each fold trained or was validated on
+    fold_ends: list[date] = []  # the last session that each fold trained or was validated on
     handovers: list[datetime] = []  # the last decision before each later fold took over
     # Agents that trained up to the last bar. They serve decisions, and are never back-tested.
     refit: list[Key] = []
-    refit_end: datetime | None = None
+    refit_end: date | None = None
 
     @field_validator("format_version")
     @classmethod
@@ -86,10 +86,12 @@ class Manifest(BaseModel):
     def write(self, run: Path) -> None:
         (run / FILE_NAME).write_text(json.dumps(self.model_dump(mode="json"), indent=2))
 
-    @property
-    def waits(self) -> list[datetime]:
-        """The moment after which each fold trades. A gap before the test period is kept."""
-        return [*self.fold_ends[:1], *self.handovers]
+    def refuse_seen(self, session: date) -> None:
+        if session <= self.fold_ends[0]:
+            raise InputError(
+                f"The agents have seen the market up to {self.fold_ends[0]}, in training or "
+                f"validation, so they cannot trade on {session}. Choose a later day."
+            )
 
     def refuse_moved(self, kinds: Iterable[str]) -> None:
         """Refuse to read the run's own "prices" or "features" from where they no longer are."""

@@ -58,10 +58,10 @@ def run_study(
     manifest = Manifest.describe(
         inputs,
         agents=[job.key for job in jobs],
-        fold_ends=[decided_at[fold.known - 1] for fold in folds.values()],
+        fold_ends=[fold.last_session(inputs.panel) for fold in folds.values()],
         handovers=[decided_at[fold.test.start - 1] for fold in folds.values()][1:],
         refit=[job.key for job in refits],
-        refit_end=decided_at.iloc[-1] if refit else None,
+        refit_end=refits[0].fold.last_session(inputs.panel) if refit else None,
     )
 
     fingerprint = joblib.hash([manifest.model_dump_json(), extensions.fingerprint()])
@@ -108,11 +108,12 @@ def backtest_run(
                 f"The agents were trained on bars of another length than those of "
                 f"{study.data.prices}. Use `primo transfer`."
             )
+        saved.refuse_seen(inputs.first_test_session)
         notes = saved.check_origin(manifest.features_from)
         manifest = manifest.model_copy(update={name: getattr(saved, name) for name in KEPT})
         manifest.agents = [key for key in saved.agents if key.account in inputs.accounts]
         manifest.refit = [key for key in saved.refit if key.account in inputs.accounts]
-    folds = _on_duty(saved.waits, inputs)
+    folds = _on_duty(saved.handovers, inputs)
 
     with resumable(out, None, force, CONTENTS) as draft:
         agents = draft / AGENTS
@@ -154,13 +155,11 @@ def _elsewhere(
     return study
 
 
-def _on_duty(waits: list[datetime], inputs: Inputs) -> dict[int, Fold]:
-    """The test rows of each saved fold: those after its wait, up to the next fold's."""
+def _on_duty(handovers: list[datetime], inputs: Inputs) -> dict[int, Fold]:
+    """The test rows of each saved fold: those after its handover, up to the next fold's."""
     test = inputs.panel.rows(*inputs.study.data.test)
-    starts = inputs.panel.schedule["decided_at"].searchsorted(waits, side="right")
-    if waits and starts[0] > test.start:
-        raise InputError(f"The agents have seen the market up to {waits[0]:%Y-%m-%d}. Start later.")
-    bounds = [*np.clip(starts, test.start, test.stop), test.stop]
+    starts = inputs.panel.schedule["decided_at"].searchsorted(handovers, side="right")
+    bounds = [test.start, *np.clip(starts, test.start, test.stop), test.stop]
     return {
         number: Fold(range(0), None, range(start, stop))
         for number, (start, stop) in enumerate(pairwise(bounds))

@@ -5,8 +5,6 @@ from datetime import date, datetime
 from functools import cache
 from pathlib import Path
 
-import pandas as pd
-
 from primolab.inputs import accounts_of
 from primolab.jobs import AgentKey
 from primolab.manifest import AGENTS, Manifest
@@ -45,18 +43,16 @@ class SavedRun:
         if seed is not None and seed not in self.seeds:
             raise unknown_name("seed", str(seed), map(str, self.seeds))
 
-    def team(self, moment: datetime, seed: int | None = None) -> Team:
-        """The latest agents that knew nothing of `moment`: all seeds, or the one named."""
+    def team(self, session: date, moment: datetime, seed: int | None = None) -> Team:
+        """The latest agents that knew nothing of the decision: all seeds, or the one named."""
+        manifest = self.manifest
         self.check_seed(seed)
-        refit = list(filter(None, [self.manifest.refit_end]))
-        ends, waits = self.manifest.fold_ends + refit, self.manifest.waits + refit
-        days = [pd.Timestamp(end).tz_convert(self.rules.clock.zone).date() for end in ends]
-        fold = sum(wait < moment for wait in waits) - 1
-        if fold < 0:
-            raise InputError(
-                f"The agents were trained or validated up to {days[0]}, so they have seen this "
-                "session. Choose a later one."
-            )
+        manifest.refuse_seen(session)
+        if manifest.refit_end and manifest.refit_end < session:
+            fold, trained_through = len(manifest.fold_ends), manifest.refit_end
+        else:
+            fold = sum(handover < moment for handover in manifest.handovers)
+            trained_through = manifest.fold_ends[fold]
         seeds = self.seeds if seed is None else [seed]
         agents = {
             account: [
@@ -65,4 +61,4 @@ class SavedRun:
             ]
             for account in self.accounts
         }
-        return Team(agents, seeds, days[fold])
+        return Team(agents, seeds, trained_through)

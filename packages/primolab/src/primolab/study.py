@@ -226,7 +226,7 @@ class Study(Settings):
 
     @property
     def trains(self) -> bool:
-        return bool(self.agent) or any(name.startswith("finrl-") for name in self.compare.baselines)
+        return bool(self.agent) or any(name in FINRL_BASELINES for name in self.compare.baselines)
 
     @property
     def ablations(self) -> list[Ablation]:

@@ -21,7 +21,6 @@ from primolab.workspace import resumable
 from primorl.agent import WEIGHTS, Agent
 from primorl.settings import AgentSettings
 from primorl.training import train, validation_sharpe
-from qtcore.clock import end_of_day
 from qtcore.errors import InputError, unknown_name
 from qtcore.files import refuse_overwrite, sha256
 from qtcore.observations import Scaling
@@ -119,8 +118,7 @@ def transfer_run(
         for way in _ways(job, inputs, sources[job.key.seed], tuning, frozen)
     ]
     [fold] = make_folds(inputs)
-    learned_until = inputs.panel.schedule["decided_at"][fold.known - 1]
-    fold_end = max(_seen_until(saved), learned_until).tz_convert("UTC")
+    fold_end = max(saved.fold_ends[0], fold.last_session(inputs.panel))
     manifest = Manifest.describe(inputs, agents=[job.key for job in jobs], fold_ends=[fold_end])
     manifest.inputs |= {str(one / WEIGHTS): sha256(one / WEIGHTS) for one in folders.values()}
 
@@ -204,20 +202,7 @@ def _refuse_misfit(source: Agent, saved: Manifest, inputs: Inputs) -> None:
         )
     if trained_on != test.indicator_names + test.news_names:
         raise InputError(f"Put the features' columns in this order: {source.scaling.news}.")
-    if test.schedule["decided_at"].iloc[test.first] <= (seen := _seen_until(saved)):
-        raise InputError(
-            f"The source agents have seen the market up to {seen:%Y-%m-%d}. "
-            "The test period must start after that."
-        )
-
-
-def _seen_until(saved: Manifest) -> pd.Timestamp:
-    """The end of the last day that the source learned from. A long bar is decided before it."""
-    study = saved.study
-    *_, learned, _ = study.data.periods.values()
-    zone = study.market.clock.zone
-    night = end_of_day(pd.to_datetime([learned.end]), zone)[0] - pd.Timedelta(seconds=1)
-    return max(night, pd.Timestamp(saved.fold_ends[0])).tz_convert(zone)
+    saved.refuse_seen(inputs.first_test_session)
 
 
 def _ways(

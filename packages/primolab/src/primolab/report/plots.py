@@ -10,7 +10,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from primolab.outcomes import chart_rows
-from qtcore.arrays import Floats
+from qtcore.arrays import Floats, Integers
 
 Figure = dict[str, Any]
 Trace = dict[str, Any]
@@ -30,11 +30,11 @@ class Timeline:
     dates: pd.DatetimeIndex
 
     @property
-    def rows(self) -> Any:
+    def rows(self) -> Integers:
         return chart_rows(len(self.dates))
 
     @property
-    def starts(self) -> Any:
+    def starts(self) -> Integers:
         return np.concatenate([[0], self.rows[:-1] + 1])
 
     @property
@@ -53,7 +53,7 @@ class Timeline:
         """Each stretch of the first axis as one value."""
         return how.reduceat(values, self.starts)
 
-    def stretch_of(self, dates: ArrayLike) -> Any:
+    def stretch_of(self, dates: ArrayLike) -> Integers:
         return self.dates[self.rows].searchsorted(dates)
 
 
