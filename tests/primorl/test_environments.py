@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from stable_baselines3.common.env_checker import check_env as check_for_sb3
 
-from primorl import market_rules
+from primorl import MarketVecEnv, make_market, market_rules
 from qtcore import InputError, Market, simulate_market
 from support.markets import ragged_markets
 
@@ -46,6 +46,18 @@ def test_the_single_environment_is_the_batch_of_one(name):
             np.testing.assert_equal(observation, info["final_obs"][0])
             observation = single.reset()[0]
         np.testing.assert_equal(observation, observations[0])
+
+
+def test_stable_baselines3_is_told_the_last_observation_of_an_episode_that_timed_out():
+    options, action = options_for("PrimoRL") | {"episode_length": 2}, np.full(3, 0.3)
+    single, batch = gymnasium.make("PrimoRL-v0", **options), MarketVecEnv(make_market(**options))
+    single.reset(seed=3)
+    batch.seed(3)
+    batch.reset()
+    for _ in range(2):
+        observation, (_, _, ended, infos) = single.step(action)[0], batch.step(action[None])
+    assert (ended[0], infos[0]["TimeLimit.truncated"]) == (True, True)
+    np.testing.assert_equal(infos[0]["terminal_observation"], observation)
 
 
 def test_a_step_past_the_end_is_refused():

@@ -1,10 +1,14 @@
+from unittest.mock import Mock
+
 import numpy as np
 import pytest
+import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from stable_baselines3.common.policies import ActorCriticPolicy
 
 from primorl import market_rules
-from primorl.finrl import _indicators, stock_trading_env
+from primorl.finrl import _indicators, finrl_trader, stock_trading_env, train_finrl
 from qtcore import backtest, simulate_market
 
 pytest.importorskip("stockstats", reason="needs the finrl extra")
@@ -37,3 +41,20 @@ def test_finrls_indicators_do_not_look_ahead():
     assert len(whole) == 8
     for name, values in early.items():
         np.testing.assert_allclose(values, whole[name][:20])
+
+
+@pytest.mark.parametrize(("fill", "last_bar"), [("next-open", 69), ("close", 70)])
+def test_finrls_agent_is_shown_finrls_state_of_the_last_known_bar(
+    fill, last_bar, tmp_path, monkeypatch
+):
+    rules = market_rules(fill=fill)
+    panel = rules.build_panel(simulate_market(2, 80).prices)
+    train_finrl("a2c", panel.period(range(70)), rules, 0, tmp_path, steps=5)
+    predict = Mock(return_value=torch.zeros(1, 2))
+    monkeypatch.setattr(ActorCriticPolicy, "_predict", predict)
+    test = panel.period(range(70, 71))
+    backtest(test, rules, finrl_trader("a2c", tmp_path, test))
+
+    theirs = stock_trading_env(panel.tickers, panel.candles.close, _indicators(panel), rules)
+    states = [theirs.reset()[0], *(theirs.step(np.zeros(2))[0] for _ in range(70))]
+    np.testing.assert_allclose(predict.call_args.args[0][0], states[last_bar], rtol=1e-6)

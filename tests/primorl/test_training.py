@@ -1,12 +1,14 @@
 from functools import cache
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
 
 from primorl import Agent, agent_settings, market_rules, train
-from primorl.agent import _vote
+from primorl.agent import _vote, ensemble_trader
 from primorl.training import validation_sharpe
 from qtcore import InputError, backtest, follow, simulate_market
+from qtcore.ledger import Ledger
 from qtcore.metrics import sharpe_ratio
 
 RULES = market_rules()
@@ -77,6 +79,23 @@ def test_a_scripts_reward_is_what_the_agent_learns():
 
     agent = train(training, RULES, agent_settings(), reward=for_holding).agent
     assert backtest(test, RULES, agent.trader(test)).weights.mean() > 0.9
+
+
+@pytest.mark.parametrize(
+    ("env", "actions", "weights"),
+    [
+        ("primorl", [[0.1, -0.6], [0.2, 0.3], [0.6, 0.9]], [0.3, 0.2]),
+        ("qtmrl", [[0, 1], [1, 0], [1, 0]], [0.2, 0]),
+    ],
+)
+def test_seeds_together_take_their_mean_action_or_their_vote(env, actions, weights, monkeypatch):
+    rules = market_rules(env, cash=1e8)
+    panel = rules.build_panel(simulate_market(2, 120).prices).warmed_up()
+    agent = train(panel, rules, agent_settings(env, algorithm="a2c", **BRIEF)).agent
+    monkeypatch.setattr(Agent, "act", Mock(side_effect=np.array(actions)[:, None]))
+    ledger = Ledger(panel, rules)
+    bought = ensemble_trader([agent] * 3, panel)(ledger) * ledger.last_price[0] / rules.cash
+    assert bought[0] == pytest.approx(weights, abs=1e-5)
 
 
 def test_a_vote_takes_the_commonest_action_of_each_ticker():
