@@ -47,6 +47,12 @@ def test_a_damaged_prompt_is_refused_and_not_trained_on_with_its_future(damage):
         read_examples([record | {"input": record["input"].replace(damage, "")}])
 
 
+def test_the_future_is_refused_among_the_authors_articles():
+    record = newsroom.authors_record(release="[Headline]: x [FUTURE INFORMATION] $999.99")
+    with pytest.raises(InputError, match="PrimoGPT's prompt"):
+        read_examples([record])
+
+
 @pytest.mark.parametrize(("ticker", "articles"), [("AMD", 1853), ("IBM", 1322)])
 def test_every_real_example_is_parsed(real_data, ticker, articles):
     examples = read_examples(real_data / "alpaca" / f"{ticker}_data.json")
@@ -86,6 +92,7 @@ def test_plain_alpaca_is_taken_as_it_is(tmp_path):
         (json.dumps({"data": newsroom.examples(1)}), "example 1 is not an object.*Give a list"),
         (json.dumps(newsroom.examples(1)).replace("Last move", "Move"), "not a day in Primo's"),
         ('[{"instruction": "a"', "not JSON.*line 1"),
+        ('{"instruction": "a", "output": "b", "date": "1/2/24"}', "example 1: date.*2024-01-31"),
         ("[3]", "example 1 is not an object"),
         ('[{"instruction": "a"}]', "example 1: output"),
         (json.dumps(newsroom.authors_record()).replace('\\"-3', '\\"-9'), "investor_confidence"),

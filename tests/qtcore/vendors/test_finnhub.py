@@ -1,7 +1,7 @@
 import pandas as pd
 import pytest
 
-from qtcore import read_news
+from qtcore import InputError, read_news
 from qtcore.vendors import VendorError, fetch_news
 
 SPRING = {"start": "2024-03-01", "end": "2024-05-31"}
@@ -174,3 +174,9 @@ def test_odd_articles_do_not_block_a_ticker(vendor, tmp_path):
     }
     vendor.answer = lambda request: [cut_emoji, {"datetime": 0, "headline": "Undated"}]
     assert fetch_news(["ACME"], tmp_path, **SPRING)["headline"].tolist() == ["Up ?"]
+
+
+def test_a_mistyped_address_is_named(monkeypatch, tmp_path):
+    monkeypatch.setenv("PRIMO_FINNHUB_URL", "http://127.0.0.1:port")
+    with pytest.raises(InputError, match="PRIMO_FINNHUB_URL"):
+        fetch_news(["ACME"], tmp_path)

@@ -108,6 +108,13 @@ def test_a_bad_reply_never_replaces_good_data(yahoo, tmp_path, spoil, force):
     assert read_prices(tmp_path).equals(before)
 
 
+def test_a_damaged_file_is_named_with_the_way_out(yahoo, tmp_path):
+    fetch_prices(["CRM"], tmp_path, **JANUARY)
+    (tmp_path / "CRM.csv").write_text("")
+    with pytest.raises(VendorError, match=r"CRM.csv is empty.\s+Pass --force"):
+        fetch_prices(["CRM"], tmp_path, **JANUARY)
+
+
 def test_a_file_from_elsewhere_is_kept(yahoo, tmp_path):
     (tmp_path / "CRM.csv").write_text("mine")
     with pytest.raises(VendorError, match="--force"):
@@ -124,6 +131,8 @@ def test_a_file_from_elsewhere_is_kept(yahoo, tmp_path):
         ({"tickers": ["../CRM"]}, "not a ticker"),
         ({"tickers": []}, "No tickers"),
         ({"start": "01/02/2024"}, "not a date"),
+        ({"start": "2024-01-111"}, "not a date"),
+        ({"start": "0001-01-01"}, "not a date"),
         ({"start": "2024-08-01"}, "after the end"),
         ({"vendor": "finnhub"}, "alphavantage, yahoo"),
         ({"interval": "1h"}, "60min"),

@@ -40,6 +40,15 @@ class Example(BaseModel):
     day: TickerDay | None = Field(None, exclude=True)
     scores: Scores | None = Field(None, exclude=True)
 
+    @field_validator("date", mode="before")
+    @classmethod
+    def _iso_date(cls, date: object) -> object:
+        if isinstance(date, str) and not re.match(r"\d{4}-\d\d-\d\d", date):
+            if date.strip():
+                raise ValueError(f"{date[:30]!r} is not a date. Write it like 2024-01-31.")
+            return None
+        return date
+
     @field_validator("output", mode="before")
     @classmethod
     def _object_as_text(cls, output: object) -> object:
@@ -169,8 +178,6 @@ def _example(record: object, place: str) -> Example:
             f"{place} is not an object with the keys instruction, input and output. "
             "Give a list of such objects, or one on each line."
         )
-    if fields.get("date") == "":
-        del fields["date"]
     try:
         example = Example.model_validate(fields | {"day": None, "scores": None})
         # Editors change line endings, which must not make Primo's own data plain Alpaca.

@@ -16,8 +16,6 @@ from qtcore.reading.table import Table, as_text, as_words
 from qtcore.reading.tickers import ticker_in_name, with_tickers
 from qtcore.reading.times import NEW_YORK, read_stamps
 
-NEWS_COLUMNS = ["published_at", "ticker", "headline", "summary", "source"]
-
 
 def read_news(
     source: Source,

@@ -3,9 +3,9 @@
 import re
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
-from datetime import date, timedelta
+from datetime import date, datetime, timedelta
 from pathlib import Path
 
 import pandas as pd
@@ -15,6 +15,7 @@ from qtcore.errors import InputError, invalid_settings
 from qtcore.files import written_whole
 from qtcore.progress import console, progress_bar
 from qtcore.provenance import provenance_path
+from qtcore.reading.times import EARLIEST
 from qtcore.vendors.calls import Blocked, VendorError
 from qtcore.writing import write_table
 
@@ -67,7 +68,10 @@ class Archive:
         """What the file holds. Unless forced, one that a like fetch did not write is refused."""
         if self.force or not self.path.exists():
             return None
-        holding = self._load(self.path)
+        try:
+            holding = self._load(self.path)
+        except InputError as damage:
+            raise InputError(f"{damage}\nPass --force to fetch it afresh.") from None
         if holding is None:
             raise InputError(
                 f"{self.path} already exists, and does not hold {self.origin} that Primo "
@@ -155,10 +159,10 @@ def checked_period(
     """The days to fetch, both included. The end is today at the latest."""
 
     def day(value: date | str) -> date:
-        try:
-            return date.fromisoformat(str(value)[:10])
-        except ValueError:
-            raise InputError(f"{value!r} is not a date. Write it like 2024-01-31.") from None
+        with suppress(ValueError):
+            if (read := datetime.fromisoformat(str(value)).date()) >= EARLIEST.date():
+                return read
+        raise InputError(f"{value!r} is not a date. Write it like 2024-01-31.")
 
     first = default if start is None else day(start)
     last = now().date() if end is None else min(day(end), now().date())

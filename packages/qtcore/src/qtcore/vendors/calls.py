@@ -83,11 +83,12 @@ class Service:
     def __init__(self) -> None:
         self.key = self._key() if self.needs_key else ""
         self._pacer = Pacer(self.seconds_between_calls)
-        self._http = httpx.Client(
-            base_url=os.environ.get(f"PRIMO_{self.variable}_URL", self.address),
-            timeout=30,
-            follow_redirects=not self.needs_key,
-        )
+        setting = f"PRIMO_{self.variable}_URL"
+        try:
+            address = httpx.URL(os.environ.get(setting) or self.address)
+        except httpx.InvalidURL:
+            raise InputError(f"{setting} is not an address. Correct it, or unset it.") from None
+        self._http = httpx.Client(base_url=address, timeout=30, follow_redirects=not self.needs_key)
 
     def __enter__(self) -> Self:
         logging.getLogger("httpx").addFilter(self._redact_record)
