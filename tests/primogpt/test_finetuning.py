@@ -16,6 +16,7 @@ from primogpt.job import Job, encode_example
 from primogpt.models import ModelSource
 from qtcore import FEATURES, InputError
 from support import newsroom
+from support.tiny_llama import build_tiny_llama
 
 EXAMPLES = primogpt.read_examples(newsroom.examples())
 
@@ -129,6 +130,23 @@ def test_training_resumes_from_its_last_whole_checkpoint(tiny, recipe, tmp_path,
     torch.testing.assert_close(
         weights(tmp_path / "resumed"), weights(tmp_path / "whole"), rtol=0, atol=0
     )
+
+
+def test_only_the_same_data_model_and_recipe_share_a_checkpoint(
+    tiny, recipe, tmp_path, monkeypatch
+):
+    folders = []
+    monkeypatch.setattr(Job, "run", lambda job: folders.append(job.folder) or 1 / 0)
+    for data, model, settings in [
+        *[(EXAMPLES, tiny, recipe)] * 2,
+        (EXAMPLES[1:], tiny, recipe),
+        (EXAMPLES, build_tiny_llama(tmp_path / "other", seed=1), recipe),
+        (EXAMPLES, tiny, recipe.model_copy(update={"seed": 1})),
+    ]:
+        with pytest.raises(ZeroDivisionError):
+            primogpt.finetune(data, model, tmp_path / "out", settings)
+    assert folders[0] == folders[1]
+    assert len(set(folders)) == 4
 
 
 def test_validation_takes_the_last_dates_or_whole_tickers():

@@ -65,6 +65,21 @@ def test_an_echo_of_the_past_is_told_from_a_tradable_signal(fill):
     assert abs(table.loc["echo", "tradable_correlation"]) < 0.2
 
 
+def test_a_split_is_no_move_and_no_move_after_the_period_counts():
+    prices = newsroom.prices(end="2024-03-28")
+    days = Clock().decision_times(prices["date"])
+    features = pd.DataFrame(
+        {"ticker": "ACME", "available_at": days, "own": np.sin(range(len(days)))}
+    )
+    period = {"start": "2024-01-10", "end": "2024-03-15"}
+    expected = primogpt.grade_prices(features, prices, **period)
+
+    prices.loc[prices["date"] < "2024-02-15", ["open", "high", "low", "close"]] *= 4
+    prices.loc[prices["date"] > period["end"], "adj_close"] = 1
+    pd.testing.assert_frame_equal(primogpt.grade_prices(features, prices, **period), expected)
+    assert expected["days"].max() == len(Clock().sessions(**period)) - 1
+
+
 def test_features_meet_the_labels_of_their_own_session():
     sessions = Clock().sessions("2023-01-03")[:6]
     features = pd.DataFrame([newsroom.GOOD, newsroom.BAD] * 3, columns=FEATURES)

@@ -1,6 +1,7 @@
 import json
 import time
 
+import pandas as pd
 import pytest
 from langchain_openai import ChatOpenAI
 from tenacity import wait_none
@@ -51,6 +52,28 @@ def test_only_the_teacher_is_told_the_next_move(label, server):
     assert "next session the stock was down 3-4%" in server.questions[0]
     label(news, prices)
     assert student in server.questions[1:]
+
+
+def test_company_facts_reach_the_student_as_they_did_the_teacher(label, server):
+    facts = pd.DataFrame([{"ticker": "ACME", "as_of": "2023-01-02", "name": "Acme"}])
+    [student] = label(NEWS[:1], companies=facts)["input"]
+    assert "Company: name Acme" in student
+    assert server.questions == [student]
+
+
+def test_labels_are_never_for_a_decision_at_the_close(label):
+    with pytest.raises(InputError, match="before the open"):
+        label(fill="close")
+
+
+def test_another_teacher_or_server_is_asked_again(label, server):
+    def calls(teacher, url):
+        table = primogpt.label(NEWS, PRICES, teacher, server=url, dry_run=True)
+        return table.attrs["summary"]["calls"]
+
+    label()
+    others = [calls("other", server.url), calls("tutor", f"{server.url}/other")]
+    assert (calls("tutor", server.url), others) == (0, [12, 12])
 
 
 def changed(request, **values):

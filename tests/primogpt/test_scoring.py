@@ -169,6 +169,12 @@ def test_a_server_is_asked_by_schema_and_its_words_become_numbers(primo, inputs,
     assert read_provenance(out)[0].knowledge_cutoff == date(2023, 12, 31)
 
 
+def test_a_servers_scores_are_cached_under_the_models_name(server):
+    scorers = [primogpt.ServerScorer(server.url, name) for name in ("one", "one", "other")]
+    tables = [primogpt.score(newsroom.news(2), PRICES, scorer) for scorer in scorers]
+    assert [summary(table)["prompts_scored"] for table in tables] == [2, 0, 2]
+
+
 def test_a_servers_bad_answer_never_becomes_zeros(server):
     server.script = lambda number, request: completion("I would rather not.")
     with pytest.raises(InputError, match="no valid scores for ACME"):

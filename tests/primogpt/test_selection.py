@@ -105,6 +105,21 @@ def test_duplicates_and_other_outlets_are_filtered_and_counted():
     assert len(select_days(news, PRICES, keep_duplicates=True).days[0].articles) == 4
 
 
+def test_a_headline_is_a_duplicate_only_within_its_ticker_and_session():
+    rows = [("2024-07-02 07:00", "Sector rallies"), ("2024-07-03 07:00", "Sector rallies")]
+    news = pd.concat([newsroom.articles(*rows, ticker=ticker) for ticker in ("ACME", "BETA")])
+    selection = select_days(news, newsroom.prices(tickers=["ACME", "BETA"]))
+    assert [len(day.articles) for day in selection.days] == [1] * 4
+
+
+def test_news_and_facts_with_only_a_date_follow_the_exchanges_own_day():
+    row = pd.DataFrame({"ticker": ["ACME"], "date": "2024-07-01"})
+    news, facts = row.assign(headline="x"), row.assign(name="Acme")
+    selection = select_days(news, PRICES, exchange="XTKS", companies=facts)
+    assert headlines(selection) == {"07-02": ["x"]}
+    assert selection.days[0].company == "name Acme"
+
+
 def test_company_facts_enter_once_their_day_has_ended(tmp_path):
     path = tmp_path / "companies.csv"
     path.write_text(
@@ -150,6 +165,10 @@ def test_five_sessions_beyond_the_news_are_days_without_any():
         ({"outlets": ["Wier"]}, "from 'Wire'"),
         ({"hours": "night"}, "Unknown hours"),
         ({"companies": pd.DataFrame({"ticker": ["ACME"], "name": ["x"]})}, "no as_of"),
+        (
+            {"companies": pd.DataFrame({"ticker": "ACME", "as_of": "2024-01-02", "size": [1, 2]})},
+            "conflicting duplicate",
+        ),
         ({"prices": newsroom.prices(end="2024-07-03"), "end": "2024-07-08"}, "add the prices"),
         ({"prices": newsroom.prices(tickers=["OTHER"])}, "ACME"),
     ],

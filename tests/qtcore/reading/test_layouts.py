@@ -101,6 +101,27 @@ def test_finnhubs_early_outlets_get_the_later_reading():
     assert read_news(news).equals(news)
 
 
+@pytest.mark.parametrize(
+    ("outlets", "time"),
+    [
+        (["SeekingAlpha", "CNBC", "MarketWatch"], "2024-07-15 13:00"),
+        (["InvestorPlace", "Benzinga", "TalkMarkets", "Seeking Alpha"], "2024-07-15 22:00"),
+    ],
+)
+def test_each_early_outlet_in_summer(outlets, time):
+    article = {"datetime": int(utc("2024-07-15 09:00")[0].timestamp()), "headline": "x"}
+    news = read_news(pd.DataFrame(article | {"related": "A", "source": outlets}))
+    assert news["published_at"].tolist() == utc(time) * len(outlets)
+
+
+def test_finnhubs_saved_press_releases_are_in_new_york_time(tmp_path):
+    release = {"symbol": "A", "datetime": "2024-01-15 09:30:00", "headline": "Results"}
+    reply = {"symbol": "A", "majorDevelopment": [release | {"description": "Up.", "url": ""}]}
+    (tmp_path / "releases.json").write_text(json.dumps(reply))
+    [article] = read_news(tmp_path).to_numpy().tolist()
+    assert article == [*utc("2024-01-15 14:30"), "A", "Results", "Up.", "Press release"]
+
+
 @pytest.mark.parametrize("name", ["stocknewsapi.csv", "alphavantage-news.json"])
 def test_an_article_goes_to_each_ticker_it_lists(name):
     news = read_news(LAYOUTS / name, timezone="America/New_York")

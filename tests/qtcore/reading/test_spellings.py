@@ -181,6 +181,61 @@ def test_a_date_alone_is_known_when_the_day_ends(cell):
     assert published(cell, timezone="UTC") == ["2024-07-16 04:00"]
 
 
+@pytest.mark.parametrize(
+    ("zone", "names"),
+    [
+        ("America/New_York", "EST EDT"),
+        ("America/New_York", "ET ET"),
+        ("America/Chicago", "-0600 CDT"),
+        ("America/Denver", "MST MDT"),
+        ("America/Los_Angeles", "PST PDT"),
+        ("Europe/Berlin", "CET CEST"),
+        ("Asia/Tokyo", "JST JST"),
+        ("Asia/Hong_Kong", "HKT HKT"),
+    ],
+)
+def test_a_zones_name_in_winter_and_summer(zone, names):
+    times = ["2024-01-15 09:30", "2024-07-15 09:30"]
+    expected = pd.DatetimeIndex(times, tz=zone).tz_convert("UTC").strftime("%Y-%m-%d %H:%M")
+    assert published(*map("{} {}".format, times, names.split())) == expected.tolist()
+
+
+@pytest.mark.parametrize("cell", ["2024-01-16T09:25:01.5-05:00", "1/16/2024 9:25:01.5 AM ET"])
+def test_a_moment_just_after_a_decision_keeps_its_seconds(cell):
+    news = read_news(pd.DataFrame({"published_at": [cell], "headline": "x"}), ticker="A")
+    assert news["published_at"][0] == pd.Timestamp("2024-01-16 14:25:01.5Z")
+
+
+def test_years_of_two_digits():
+    assert published("1/31/60", "1/31/59") == ["1960-02-01 05:00", "2059-02-01 05:00"]
+    days = [published("10/11/12", date_order=order)[0][:10] for order in ("dmy", "mdy", "ymd")]
+    assert days == ["2012-11-11", "2012-10-12", "2010-11-13"]
+
+
+@pytest.mark.parametrize(
+    ("read", "name"),
+    [
+        (read_news, "published_at"),
+        (read_news, "timestamp"),
+        (read_features, "available_at"),
+        (read_features, "published"),
+        (read_features, "datetime"),
+    ],
+)
+def test_the_moment_of_becoming_known_wins_over_a_date_beside_it(read, name):
+    cells = {"date": "2024-01-12", name: "2024-01-31T15:00Z", "title": "x", "own": 1}
+    rows = read(pd.DataFrame([cells]), ticker="A")
+    assert rows.select_dtypes("datetimetz").iloc[0, 0] == pd.Timestamp("2024-01-31 15:00Z")
+
+
+def test_the_close_wins_over_its_looser_names_unless_one_is_mapped():
+    prices = {"price": 5, "last": 4, "open": 2, "high": 9, "low": 1, "close": 3}
+    frame = pd.DataFrame([{"date": "2024-01-12", "ticker": "A", **prices}])
+    assert read_prices(frame)["close"][0] == 3
+    mapped = read_prices(frame, columns={"open": "close"})
+    assert mapped[["open", "close"]].iloc[0].tolist() == [3, 4]
+
+
 def test_dates_among_times_and_other_exchanges():
     assert published("2024-07-15", "2024-07-15T00:00:00Z") == [
         "2024-07-16 04:00",
@@ -254,6 +309,12 @@ def test_day_and_month_are_never_guessed():
         published("13/02/2024", "02/13/2024")
     with pytest.raises(InputError, match="may be swapped"):
         published("2024-12-01", "15/01/2024")
+
+
+def test_daily_bars_stamped_at_the_close_stay_daily_over_an_early_one():
+    closes = pd.DatetimeIndex(["2024-07-02 16:00", "2024-07-03 13:00"])
+    frame = pd.DataFrame({"open": 2, "high": 3, "low": 1, "close": 2}, closes)
+    assert read_prices(frame, ticker="A")["date"].dt.day.tolist() == [2, 3]
 
 
 def test_daily_bars_stamped_in_another_zone_keep_their_markets_date():
