@@ -180,3 +180,14 @@ def test_a_mistyped_address_is_named(monkeypatch, tmp_path):
     monkeypatch.setenv("PRIMO_FINNHUB_URL", "http://127.0.0.1:port")
     with pytest.raises(InputError, match="PRIMO_FINNHUB_URL"):
         fetch_news(["ACME"], tmp_path)
+
+
+def test_a_draft_that_starts_later_leaves_no_gap(vendor, tmp_path):
+    vendor.answer = finnhub("23h")
+    vendor.mishaps = [None, (401, {"error": "Invalid API key"})]
+    with pytest.raises(VendorError, match="refused the key"):
+        fetch_news(["ACME"], tmp_path, start="2024-04-01", end="2024-05-31")
+    assert list(tmp_path.glob(".*draft*"))
+    assert stamps(fetch_news(["ACME"], tmp_path, **SPRING)) == vendor.answer.between(
+        *SPRING.values()
+    )
