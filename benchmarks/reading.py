@@ -27,9 +27,9 @@ FINRL_INDICATORS = [
 ]
 
 
-def write_prices(folder: Path, tickers: int, years: int) -> None:
+def write_prices(folder: Path, tickers: int, years: int, spelling: str = "%Y-%m-%d") -> None:
     rng = np.random.default_rng(0)
-    days = Clock().sessions(f"{2025 - years}-01-01", "2024-12-31")
+    days = Clock().sessions(f"{2025 - years}-01-01", "2024-12-31").strftime(spelling)
     for number in range(tickers):
         close = 50 * np.exp(rng.normal(0, 0.015, len(days)).cumsum())
         open_ = close * rng.uniform(0.99, 1.01, len(days))
@@ -146,6 +146,12 @@ def main() -> None:
             print(f"{options.tickers} CSV files of {options.years} years")
             report("Primo: read and check", primo_prices, prices)
             report("pandas: read and sort, unchecked", pandas_prices, prices)
+            for spelling, example in {
+                "%m/%d/%Y": "01/31/2024",
+                "%b %d, %Y": "Jan 31, 2024",
+            }.items():
+                write_prices(Path(scratch) / "spelled", options.tickers, options.years, spelling)
+                report(f"Primo: dates like {example}", primo_prices, Path(scratch) / "spelled")
             ours = report("Primo: read, check and build the panel", primo_panel, prices)
             if not options.no_finrl:
                 theirs = report("FinRL: FeatureEngineer", finrl_indicators, prices)
