@@ -7,7 +7,7 @@ import torch
 from primorl import Agent, MarketVecEnv, agent_settings, market_rules, train
 from primorl.algorithms import make_algorithm
 from primorl.dqn import Duelling
-from qtcore import Market, simulate_market
+from qtcore import InputError, Market, simulate_market
 
 
 @cache
@@ -88,6 +88,13 @@ def test_frozen_layers_do_not_move_and_the_others_do(env, algorithm, tmp_path):
     assert still == {name for name, weights in trained.items() if not weights.requires_grad}
     assert 0 < len(still) < len(trained)
     assert next(name for name in trained if name.endswith("weight")) in still
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+@pytest.mark.parametrize(("env", "algorithm"), CASES)
+def test_training_that_diverges_is_refused(env, algorithm):
+    with pytest.raises(InputError, match=f"{algorithm} diverged"):
+        train(*market_of(env), brief(env, algorithm), reward=lambda step: step.returns * np.nan)
 
 
 @pytest.mark.parametrize("env", ["qtmrl", "rl4fin"])

@@ -18,6 +18,7 @@ from primorl.freezing import freeze
 from primorl.settings import AgentSettings
 from primorl.vec_env import MarketVecEnv
 from qtcore.backtesting import backtest
+from qtcore.errors import InputError
 from qtcore.market import Market
 from qtcore.metrics import sharpe_ratio
 from qtcore.panel import Panel
@@ -71,7 +72,11 @@ def train(
             freeze(model.policy, frozen)
         agent = Agent(model.policy, settings, rules, market.scaling, panel.tickers)
         watcher = _Watcher(agent, validation, monitor, on_progress)
-        model.learn(settings.steps, callback=watcher, log_interval=None)  # type: ignore[arg-type]
+        try:
+            model.learn(settings.steps, watcher, log_interval=None)  # type: ignore[arg-type]
+        except RuntimeError:  # torch cannot sample a discrete action from NaN
+            _refuse_diverged(agent)
+            raise
     logger.close()
     if watcher.best_weights:
         model.policy.load_state_dict(watcher.best_weights)
@@ -123,6 +128,7 @@ class _Watcher(BaseCallback):
         self._checkpoint()
 
     def _checkpoint(self) -> None:
+        _refuse_diverged(self.agent)
         point = {"steps": self.num_timesteps, "reward": float(np.mean(self.rewards))}
         for name, count in zip(self.agent.rules.action_names, self.choices, strict=True):
             point[f"share_{name}"] = count / self.choices.sum()
@@ -141,6 +147,15 @@ class _Watcher(BaseCallback):
         self.logger.dump(self.num_timesteps)
         if self.on_progress:
             self.on_progress(min(self.num_timesteps / self.agent.settings.steps, 1))
+
+
+def _refuse_diverged(agent: Agent) -> None:
+    """Its actions would be NaN, which reads as an agent that chose never to trade."""
+    if not all(weights.isfinite().all() for weights in agent.policy.parameters()):
+        raise InputError(
+            f"The training of {agent.settings.algorithm} diverged: its weights are no longer "
+            "numbers. Lower learning_rate, and see that a reward of your own is always finite."
+        )
 
 
 def validation_sharpe(agent: Agent, panel: Panel) -> float:
