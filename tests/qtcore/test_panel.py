@@ -25,6 +25,12 @@ def test_a_decision_knows_the_previous_close_or_with_the_close_fill_its_own():
     )
 
 
+def test_a_missing_bar_is_known_no_sooner_than_a_close():
+    prices = prices_of(A=[10, 11, None, 13])
+    assert build_panel(prices).listed.ravel().tolist() == [False, True, True, False]
+    assert build_panel(prices, clock=CLOSE).listed.ravel().tolist() == [True, True, False, True]
+
+
 def test_a_feature_row_feeds_one_decision_and_rows_that_meet_are_averaged():
     features = features_at(
         ("2023-12-01 14:00", 1), ("2024-01-03 14:25", 1), ("2024-01-03 14:26", -1),
