@@ -2,13 +2,14 @@ import numpy as np
 import pytest
 from arch.bootstrap import CircularBlockBootstrap
 from dieboldmariano import dm_test
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import stats
+from statsmodels.stats.multitest import multipletests
 
 from qtcore import compare_sharpes, deflated_sharpe, diebold_mariano
 from qtcore.metrics import sharpe_ratio
-from qtcore.statistics import RESAMPLES, evidence_needed, luckiest_sharpe, resample_sharpes
+from qtcore.statistics import RESAMPLES, evidence_needed, holm, luckiest_sharpe, resample_sharpes
 from support.no_edge import KINDS, false_alarms
 
 
@@ -108,3 +109,13 @@ def test_the_deflated_sharpe_ratio_allows_for_skew_and_fat_tails():
     spread = 1 - stats.skew(returns) * sharpe + (stats.kurtosis(returns) + 2) / 4 * sharpe**2
     expected = stats.norm.cdf(sharpe * np.sqrt(499 / spread))
     assert deflated_sharpe(returns, 252) == pytest.approx(expected)
+
+
+@settings(max_examples=15)
+@given(st.lists(st.floats(0, 0.3), min_size=2, max_size=8))
+def test_holms_correction_agrees_with_statsmodels(p_values):
+    assert holm(p_values) == pytest.approx(multipletests(p_values, method="holm")[1])
+
+
+def test_a_larger_p_value_never_ends_up_the_smaller():
+    assert holm([0.04, 0.03, 0.001]) == pytest.approx([0.06, 0.06, 0.003])
