@@ -285,3 +285,18 @@ def test_an_outlet_given_as_an_object_is_its_name(tmp_path):
     article = {"publishedAt": "2024-01-12T09:00Z", "title": "Up", "source": {"name": "Wire"}}
     (tmp_path / "A.json").write_text(json.dumps({"status": "ok", "articles": [article]}))
     assert read_news(tmp_path)["source"].tolist() == ["Wire"]
+
+
+@pytest.mark.parametrize("suffix", [".jsonl", ".csv"])
+def test_joined_vendors_keep_their_text_under_either_name(tmp_path, suffix):
+    records = [
+        {"date": "2024-01-12", "headline": "Up", "summary": "Far", "source": "Wire"},
+        {"date": "2024-01-16", "title": "Down", "description": "A bit", "publisher": "Daily"},
+    ]
+    text = "\n".join(map(json.dumps, records))
+    path = tmp_path / f"A{suffix}"
+    path.write_text(text if suffix == ".jsonl" else pd.DataFrame(records).to_csv(index=False))
+    assert read_news(path)[["headline", "summary", "source"]].to_numpy().tolist() == [
+        ["Up", "Far", "Wire"],
+        ["Down", "A bit", "Daily"],
+    ]

@@ -10,6 +10,7 @@ from .metrics import measure as measure
 from .panel import Panel as Panel
 from .panel import build_panel as build_panel
 from .qtmrl import QTMRLRules as QTMRLRules
+from .reading import convert as convert
 from .reading import read_features as read_features
 from .reading import read_news as read_news
 from .reading import read_prices as read_prices

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import reduce
 
 import pandas as pd
 
@@ -105,9 +106,14 @@ def _articles(table: Table) -> pd.DataFrame | None:
 
 
 def _text(table: Table, field: str) -> pd.Series:
-    column = table.find(field)
-    if column is None:
+    """Where vendors' files were joined, some articles have a `title` and others a `headline`."""
+    if table.find(field) is None:
         return pd.Series("", index=table.cells.index, dtype="str")
+    columns = map(_words, table.find_all(field))
+    return reduce(lambda text, other: text.where(text != "", other.array), columns)
+
+
+def _words(column: pd.Series) -> pd.Series:
     if column.dtype == object:  # NewsAPI and Polygon give the outlet as an object.
         column = column.map(lambda cell: cell.get("name") if isinstance(cell, dict) else cell)
     text = as_words(column)

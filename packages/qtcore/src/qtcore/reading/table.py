@@ -1,6 +1,7 @@
 """A file's cells before they are interpreted, and errors that say where a cell is."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -42,14 +43,18 @@ class Table:
 
     def find(self, field: str) -> pd.Series | None:
         """The column that holds one of Primo's fields, whatever the file calls it."""
+        found = next(self.find_all(field), None)
+        if found is None and field in (self.request.columns or {}):
+            raise self._lacks(field)
+        return found
+
+    def find_all(self, field: str) -> Iterator[pd.Series]:
+        """Every column that may hold the field, the likeliest first."""
         for name in self.request.keys[field]:
             if self.keys.count(name) > 1:
                 raise InputError(f"{self.name}: two columns are named {name!r}. Remove one.")
             if name in self.keys:
-                return self._columns[self.keys.index(name)]
-        if field in (self.request.columns or {}):
-            raise self._lacks(field)
-        return None
+                yield self._columns[self.keys.index(name)]
 
     def column(self, field: str) -> pd.Series:
         found = self.find(field)
