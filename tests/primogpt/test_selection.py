@@ -105,6 +105,15 @@ def test_duplicates_and_other_outlets_are_filtered_and_counted():
     assert len(select_days(news, PRICES, keep_duplicates=True).days[0].articles) == 4
 
 
+def test_a_mistyped_outlet_is_refused_and_a_silent_one_is_not():
+    news = newsroom.articles(
+        ("2024-07-02 06:00", "Up", "CNBC"), ("2024-07-02 07:00", "Down", "Benzinga")
+    )
+    assert headlines(select_days(news, PRICES, outlets=["CNBC", "Reuters"])) == {"07-02": ["Up"]}
+    with pytest.raises(InputError, match=r"'benzniga'. The news has 'Benzinga'"):
+        select_days(news, PRICES, outlets=["CNBC", "benzniga"])
+
+
 def test_a_headline_is_a_duplicate_only_within_its_ticker_and_session():
     rows = [("2024-07-02 07:00", "Sector rallies"), ("2024-07-03 07:00", "Sector rallies")]
     news = pd.concat([newsroom.articles(*rows, ticker=ticker) for ticker in ("ACME", "BETA")])

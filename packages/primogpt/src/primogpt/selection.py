@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
+from difflib import get_close_matches
 from typing import Any, Literal, get_args
 
 import numpy as np
@@ -188,12 +189,23 @@ def _from_outlets(sources: pd.Series, outlets: Sequence[str] | None) -> np.ndarr
         return np.ones(len(sources), dtype=bool)
     listed = [outlets] if isinstance(outlets, str) else outlets
     names = [one for name in listed for one in (PAPER_OUTLETS if name == "paper" else [name])]
-    starts = tuple(filter(None, _letters(pd.Series(names, dtype="str"))))
-    kept = _letters(sources).str.startswith(starts).to_numpy()
+    spelled = _letters(sources)
+    kept = _start_with(spelled, names)
     if not kept.any():
         known = ", ".join(map(repr, sources.value_counts().index[:10]))
         raise InputError(f"No article is from {', '.join(listed)}. The news is from {known}.")
+    # An outlet may well have been silent, so only a near miss counts as a slip.
+    dropped = {source.casefold(): source for source in sources[~kept].unique()}
+    for name in listed:
+        slip = get_close_matches(name.casefold(), dropped, n=1, cutoff=0.8)
+        if slip and not _start_with(spelled, [name]).any():
+            raise InputError(f"No article is from {name!r}. The news has {dropped[slip[0]]!r}.")
     return kept
+
+
+def _start_with(spelled: pd.Series, names: Sequence[str]) -> np.ndarray:
+    starts = tuple(filter(None, _letters(pd.Series(names, dtype="str"))))
+    return spelled.str.startswith(starts).to_numpy()
 
 
 def _letters(texts: pd.Series) -> pd.Series:
