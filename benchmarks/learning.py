@@ -1,7 +1,7 @@
 """How much of an oracle's out-of-sample Sharpe ratio each agent earns on a planted signal.
 
 Each simulated market has 3,000 training days, 2,000 test days and costs of 5 basis points. The
-defaults were tuned on market seeds 1 to 3, and these are others.
+defaults were tuned on market seeds 1 to 12, and these are others.
 """
 
 import argparse
@@ -25,6 +25,7 @@ CASES = {
     "ddpg": ("primorl", "ddpg", 1),
     "no-news": ("primorl", "ppo", 1),
     "qtmrl": ("qtmrl", "a2c", 1),
+    "qtmrl-5": ("qtmrl", "a2c", 5),
     "rl4fin": ("rl4fin", "ddqn", 1),
 }
 
@@ -67,9 +68,10 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("cases", nargs="*", default=list(CASES))
     parser.add_argument("--seeds", type=int, default=5)
+    parser.add_argument("--markets", type=int, nargs="+", default=MARKET_SEEDS)
     arguments = parser.parse_args()
     for case in arguments.cases:
-        results = [measure(case, seed, arguments.seeds) for seed in MARKET_SEEDS]
+        results = [measure(case, seed, arguments.seeds) for seed in arguments.markets]
         cells = (f"{ours:5.2f} of {oracle:.2f} ({ours / oracle:4.0%})" for oracle, ours in results)
         print(f"{case:8}", *cells, sep="   ", flush=True)
 

@@ -2,10 +2,10 @@ import numpy as np
 import pytest
 
 from primorl import make_market, market_rules
-from primorl.rewards import DifferentialSharpe, SharpeTimesReturn
+from primorl.rewards import SharpeTimesReturn
 from qtcore import simulate_market
 from qtcore.ledger import Ledger
-from qtcore.rewards import Step
+from qtcore.rewards import DifferentialSharpe, Step
 from support.markets import prices_of
 
 

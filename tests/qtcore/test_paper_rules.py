@@ -3,7 +3,7 @@ import pytest
 
 from qtcore import InputError, Market, QTMRLRules, RL4FINRules, TradingEnv, simulate_market
 from qtcore.ledger import Ledger
-from qtcore.rewards import Step
+from qtcore.rewards import DifferentialSharpe, Step
 from qtcore.rl4fin import HOLD, LONG, SHORT
 from support.markets import prices_of
 
@@ -20,7 +20,7 @@ def play(rules, prices, actions):
     return map(list, zip(*steps, strict=True))
 
 
-QTMRL = QTMRLRules(fill="close", cost_bps=0, invalid_penalty=0.01)
+QTMRL = QTMRLRules(preset="paper", cost_bps=0, invalid_penalty=0.01)
 
 
 def test_qtmrl_buys_with_a_fifth_of_the_cash_and_sells_half():
@@ -28,6 +28,20 @@ def test_qtmrl_buys_with_a_fifth_of_the_cash_and_sells_half():
     shares, _, rewards = play(QTMRL, prices, [[1, 0], [1, 1], [0, 0], [0, 0]])
     assert shares == [[20, 0], [36, 2], [18, 1], [9, 0]]
     assert rewards == [-0.005, 0, 0, 0]  # B was sold without being held
+
+
+def test_qtmrl_pays_the_differential_sharpe_ratio_unless_told_to_pay_the_return():
+    panel = QTMRLRules().build_panel(simulate_market(1, 140).prices)
+    sharpe, plain = Market(panel, QTMRLRules()), Market(panel, QTMRLRules(reward="return"))
+    expected = DifferentialSharpe(1, sharpe.scaling.volatility)
+    for market in (sharpe, plain):
+        market.reset(np.random.default_rng(0))
+    for age in range(40):
+        action = np.array([[age % 3 < 2]])
+        paid, returns = sharpe.step(action), plain.step(action)
+        assert returns == plain.ledger.accounts.returns
+        assert paid == expected(Step(returns, np.array([age]), action, None, None))
+    assert paid != returns
 
 
 def test_qtmrl_penalises_a_purchase_that_cannot_afford_a_share():

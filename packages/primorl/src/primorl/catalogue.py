@@ -40,7 +40,7 @@ _CONVOLVING = {
     "copies": 64,
     "channels": [4],
     "learning_rate": 1e-2,
-    "l2": 3e-3,
+    "l2": 1.2e-2,
     "ent_coef": 0.05,
 }
 

@@ -6,11 +6,11 @@ import gymnasium
 import numpy as np
 from pydantic import Field
 
-from primorl.rewards import DifferentialSharpe, NewsAware, SharpeTimesReturn
+from primorl.rewards import NewsAware, SharpeTimesReturn
 from qtcore.accounting import kernel
 from qtcore.arrays import Flags, Floats, Integers
 from qtcore.ledger import Ledger
-from qtcore.rewards import Reward, plain_return
+from qtcore.rewards import DifferentialSharpe, Reward, plain_return
 from qtcore.rules import Rules
 
 

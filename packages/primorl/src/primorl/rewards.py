@@ -1,35 +1,11 @@
-"""PrimoRL's rewards. Each is the plain return until an episode has 30 returns to judge it by."""
+"""PrimoRL's own rewards. Each pays the plain return until an episode has 30 to judge it by."""
 
 import numpy as np
 
-from qtcore.accounting import kernel
-from qtcore.arrays import Floats, Integers
+from qtcore.arrays import Floats
 from qtcore.errors import InputError
 from qtcore.ledger import Ledger
-from qtcore.rewards import Step
-
-WARM_UP = 30
-MEMORY = 100
-# The account's volatility counts as at least this share of the market's. Without a floor, the
-# first trade after a spell in cash would earn a boundless reward.
-VOLATILITY_FLOOR = 0.25
-
-
-class DifferentialSharpe:
-    """Moody and Saffell's differential Sharpe ratio: what one more return does to the ratio.
-
-    It is about the return over its volatility, so the market's volatility puts it back on the
-    scale of the returns that are paid before it.
-    """
-
-    def __init__(self, copies: int, volatility: float) -> None:
-        self.mean, self.mean_square = np.zeros((2, copies))
-        self.volatility = volatility
-
-    def __call__(self, step: Step) -> Floats:
-        return _differential_sharpe(
-            step.returns, step.age, self.mean, self.mean_square, self.volatility
-        )
+from qtcore.rewards import VOLATILITY_FLOOR, WARM_UP, DifferentialSharpe, Step
 
 
 class SharpeTimesReturn:
@@ -67,22 +43,3 @@ class NewsAware:
 
     def __call__(self, step: Step) -> Floats:
         return self.sharpe(step) + self.bonus * (step.weights * step.news("sentiment")).sum(axis=1)
-
-
-@kernel
-def _differential_sharpe(
-    returns: Floats, age: Integers, mean: Floats, mean_square: Floats, volatility: float
-) -> Floats:
-    rewards = returns.copy()
-    for account in range(len(returns)):
-        first, second = mean[account], mean_square[account]
-        first_change, second_change = returns[account] - first, returns[account] ** 2 - second
-        if age[account] >= WARM_UP:
-            variance = max(second - first**2, (VOLATILITY_FLOOR * volatility) ** 2)
-            gain = (variance + first**2) * first_change - first * second_change / 2
-            rewards[account] = volatility * gain / (variance * np.sqrt(variance))
-        # Plain averages at first, which also forget the episode before; then exponential ones.
-        rate = 1 / min(age[account] + 1, MEMORY)
-        mean[account] += rate * first_change
-        mean_square[account] += rate * second_change
-    return rewards

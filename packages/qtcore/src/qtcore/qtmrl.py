@@ -11,7 +11,7 @@ from qtcore.arrays import Flags, Floats
 from qtcore.bars import Candles
 from qtcore.indicators import qtmrl_indicators
 from qtcore.ledger import Ledger
-from qtcore.rewards import Reward, Step
+from qtcore.rewards import DifferentialSharpe, Reward, Step, plain_return
 from qtcore.rules import Rules
 
 
@@ -20,11 +20,14 @@ class QTMRLRules(Rules):
 
     A purchase spends `buy_share` of the cash at the decision, and a sale sells `sell_share` of the
     holding, rounded up. The paper's single integer, whose bit i is ticker i's, works too. The
-    reward is the account's return, less `invalid_penalty` times the share of the tickers whose
-    action came to nothing: a sale without a holding, or a purchase without the cash for a share.
+    `reward` is paid less `invalid_penalty` times the share of the tickers whose action came to
+    nothing: a sale without a holding, or a purchase without the cash for a share.
+
+    The paper rewards the return. With no way to stand still, an agent paid so buys as readily as it
+    sells on a day without an edge, which adds risk and no return.
     """
 
-    paper: ClassVar = {"fill": "close"}
+    paper: ClassVar = {"fill": "close", "reward": "return"}
     action_names: ClassVar = ("sell", "buy")
 
     env: Literal["qtmrl"] = "qtmrl"
@@ -32,6 +35,7 @@ class QTMRLRules(Rules):
     window: int = Field(20, ge=1, le=1_000)
     buy_share: float = Field(0.2, gt=0, le=1)
     sell_share: float = Field(0.5, gt=0, le=1)
+    reward: Literal["differential-sharpe", "return"] = "differential-sharpe"
     invalid_penalty: float = Field(1e-4, ge=0)
 
     def indicators(self, candles: Candles) -> dict[str, Floats]:
@@ -55,9 +59,11 @@ class QTMRLRules(Rules):
         return np.where(actions.astype(bool), bought, -sold)
 
     def make_reward(self, ledger: Ledger, volatility: float) -> Reward:
-        return partial(_growth_less_penalty, self.invalid_penalty)
+        sharpe = DifferentialSharpe(len(ledger.accounts.row), volatility)
+        gain = plain_return if self.reward == "return" else sharpe
+        return partial(_less_penalty, gain, self.invalid_penalty)
 
 
-def _growth_less_penalty(penalty: float, step: Step) -> Floats:
+def _less_penalty(gain: Reward, penalty: float, step: Step) -> Floats:
     invalid = (step.ledger.accounts.traded == 0) & step.ready[step.rows]
-    return step.returns - penalty * invalid.mean(axis=1)
+    return gain(step) - penalty * invalid.mean(axis=1)
