@@ -72,6 +72,18 @@ def test_early_outlets_are_corrected_exactly_once(vendor, tmp_path, outlet, hour
     assert stamps(news) == [int(stamp) + hours * 3600 for stamp in news["headline"]]
 
 
+@pytest.mark.parametrize("deleted", [slice(3), slice(50, 51), slice(100, None)])
+@pytest.mark.parametrize("end", ["2024-05-31", "2024-06-20"])
+def test_articles_deleted_from_the_file_are_fetched_again(vendor, tmp_path, deleted, end):
+    vendor.answer = finnhub()
+    fetch_news(["ACME"], tmp_path, **SPRING)
+    lines = (tmp_path / "ACME.jsonl").read_text().splitlines(keepends=True)
+    del lines[deleted]
+    (tmp_path / "ACME.jsonl").write_text("".join(lines))
+    news = fetch_news(["ACME"], tmp_path, start="2024-03-01", end=end)
+    assert stamps(news) == vendor.answer.between("2024-03-01", end)
+
+
 def test_only_uncovered_and_recent_days_are_asked_for(vendor, tmp_path):
     vendor.answer = finnhub("20h")
     fetch_news(["ACME"], tmp_path, **SPRING)

@@ -42,6 +42,17 @@ def test_adjusted_history_is_refreshed_and_never_spliced(yahoo, tmp_path, factor
     assert bars.iloc[:, 2:].to_numpy().tolist() == served.to_numpy().tolist()
 
 
+@pytest.mark.parametrize("deleted", [slice(1, 4), slice(8, 9), slice(15, None)])
+@pytest.mark.parametrize("end", ["2024-01-31", "2024-02-29"])
+def test_bars_deleted_from_the_file_are_fetched_again(yahoo, tmp_path, deleted, end):
+    fetch_prices(["CRM"], tmp_path, **JANUARY)
+    lines = (tmp_path / "CRM.csv").read_text().splitlines(keepends=True)
+    del lines[deleted]
+    (tmp_path / "CRM.csv").write_text("".join(lines))
+    bars = fetch_prices(["CRM"], tmp_path, start="2024-01-02", end=end)
+    assert bars["date"].tolist() == pd.bdate_range("2024-01-02", end).tolist()
+
+
 def test_a_refresh_that_would_lose_days_needs_force(yahoo, tmp_path):
     before = fetch_prices(["CRM"], tmp_path, **JANUARY)
     yahoo.bars["CRM"] = yahoo.bars["CRM"].loc["2024-01-20":] / 2

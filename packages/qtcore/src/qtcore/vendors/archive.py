@@ -31,10 +31,11 @@ def now() -> pd.Timestamp:
 
 
 class Record(BaseModel):
-    """Where a file's rows came from, and the days for which the vendor has been asked."""
+    """Where a file's rows came from, how many there are, and which days were asked for."""
 
     format_version: int = 1
     origin: str
+    rows: int
     start: date
     end: date
 
@@ -130,14 +131,18 @@ class Archive:
             raise invalid_settings(provenance_path(path), error) from None
         if record.origin != self.origin:
             return None
-        return Holding(record.start, record.end, [self.read(path)])
+        rows = self.read(path)
+        # Any day may have lost the deleted rows, so none counts as covered.
+        end = record.start - DAY if len(rows) < record.rows else record.end
+        return Holding(record.start, end, [rows])
 
     def _save(self, path: Path, holding: Holding) -> None:
         write_table(self.rows(holding), path)
         self._write_record(path, holding)
 
     def _write_record(self, path: Path, holding: Holding) -> None:
-        record = Record(origin=self.origin, start=holding.start, end=holding.end)
+        rows = sum(map(len, holding.parts))
+        record = Record(origin=self.origin, rows=rows, start=holding.start, end=holding.end)
         with written_whole(provenance_path(path)) as draft:
             draft.write_text(record.model_dump_json(indent=2) + "\n")
 

@@ -98,7 +98,7 @@ def _update(
         start, end = min(start, stored.start), max(end, _days(before).max())
 
     holding, note = archive.drafted() or stored, ""
-    if holding is None or holding.start > start:
+    if holding is None or holding.start > start or holding.end < holding.start:
         holding = Holding(start, start - DAY)
     end = max(end, holding.end)
     settled = now().date() - DAY
