@@ -1,3 +1,5 @@
+import json
+
 import pandas as pd
 import pytest
 import yfinance
@@ -51,6 +53,14 @@ def test_bars_deleted_from_the_file_are_fetched_again(yahoo, tmp_path, deleted, 
     (tmp_path / "CRM.csv").write_text("".join(lines))
     bars = fetch_prices(["CRM"], tmp_path, start="2024-01-02", end=end)
     assert bars["date"].tolist() == pd.bdate_range("2024-01-02", end).tolist()
+
+
+def test_a_record_without_a_count_still_covers_its_days(yahoo, tmp_path):
+    before = fetch_prices(["CRM"], tmp_path, **JANUARY)
+    record = tmp_path / "CRM.csv.meta.json"
+    record.write_text(json.dumps({"origin": json.loads(record.read_text())["origin"], **JANUARY}))
+    assert fetch_prices(["CRM"], tmp_path, **JANUARY).equals(before)
+    assert len(yahoo.calls) == 1
 
 
 def test_a_refresh_that_would_lose_days_needs_force(yahoo, tmp_path):

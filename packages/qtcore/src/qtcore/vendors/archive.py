@@ -35,7 +35,7 @@ class Record(BaseModel):
 
     format_version: int = 1
     origin: str
-    rows: int
+    rows: int = 0
     start: date
     end: date
 
