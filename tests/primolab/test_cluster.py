@@ -1,10 +1,11 @@
 import json
 import socket
 import sys
+from unittest.mock import Mock
 
 import pytest
 
-from primolab import Cluster
+from primolab import Cluster, join_cluster
 from qtcore import InputError, write_table
 from qtcore.provenance import provenance_path
 from support.markets import write_study
@@ -36,6 +37,19 @@ def test_an_address_without_a_cluster_is_refused_at_once(primo, tmp_path):
         address = f"127.0.0.1:{deaf.getsockname()[1]}"
         result = primo("run", "study.toml", "--out", tmp_path, "--ray", address)
     assert (result.status, f"No Ray cluster answers at {address}" in result.err) == (2, True)
+
+
+def test_a_client_server_that_dies_at_its_start_is_tried_again(monkeypatch):
+    died = ConnectionAbortedError("Starting Ray client server failed.")
+    init = Mock(side_effect=[died, None, *[died] * 4])
+    monkeypatch.setattr("ray.init", init)
+    with socket.create_server(("127.0.0.1", 0)) as head:
+        address = f"ray://127.0.0.1:{head.getsockname()[1]}"
+        with join_cluster(address):
+            assert init.call_count == 2
+        with pytest.raises(InputError, match="client server failed"), join_cluster(address):
+            pass
+    assert init.call_count == 6
 
 
 def test_work_without_a_connection_starts_no_cluster(tmp_path):

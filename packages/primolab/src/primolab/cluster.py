@@ -24,6 +24,8 @@ if TYPE_CHECKING:
 # Ray takes "local" as an order to start a cluster, and "auto" can come to mean the same.
 ADDRESS = re.compile(r"(ray://)?(?P<host>[\w.-]+|\[[\da-fA-F:]+\]):(?P<port>\d{1,5})")
 CONNECT_SECONDS = 10
+# Ray forks a server for each ray:// client, and now and then it dies at once (ray#63202).
+CONNECT_ATTEMPTS = 4
 # How often a piece of work is given to another worker after its own has died.
 RETRIES = 5
 
@@ -56,7 +58,14 @@ def join_cluster(address: str) -> Iterator["Cluster"]:
             "This process is already connected to Ray. Use primolab.Cluster() as it is."
         )
     with _plain_errors():
-        ray.init(address, logging_level=logging.WARNING, log_to_driver=False)
+        for attempts_left in reversed(range(CONNECT_ATTEMPTS)):
+            try:
+                ray.init(address, logging_level=logging.WARNING, log_to_driver=False)
+                break
+            except ConnectionAbortedError:
+                ray.shutdown()
+                if not attempts_left:
+                    raise
     try:
         yield Cluster()
     finally:
