@@ -30,8 +30,8 @@ def measure(tickers, days, test_days, terms):
     roles = {"ppo": "agent", "ppo/no-news": "ablation", "ppo/shuffled-news": "ablation"}
 
     start = time.process_time()
-    from primolab.baselines import baseline_entries
-    from primolab.results import write_results
+    from primolab.evaluation.baselines import baseline_entries
+    from primolab.experiments.results import write_results
 
     entries = baseline_entries(inputs)
     for name, role in roles.items():

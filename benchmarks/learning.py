@@ -11,7 +11,7 @@ import numpy as np
 
 from primorl import agent_settings, market_rules, train
 from qtcore import backtest, simulate_market
-from qtcore.metrics import sharpe_ratio
+from qtcore.evaluation.metrics import sharpe_ratio
 
 MARKET_SEEDS = (101, 102, 103)
 TRAIN, TEST = range(60, 3_060), range(3_060, 5_060)

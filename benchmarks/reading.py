@@ -19,7 +19,7 @@ import numpy as np
 import pandas as pd
 
 from qtcore import Clock, read_news, read_prices, write_table
-from qtcore.panel import build_panel
+from qtcore.data.panel import build_panel
 
 FINRL_INDICATORS = [
     *("close_30_sma", "close_60_sma", "macd", "boll_ub", "boll_lb"),
@@ -77,7 +77,7 @@ def pandas_prices(folder: Path) -> float:
 
 def finrl_indicators(folder: Path) -> float:
     """FeatureEngineer alone: reading the files is not counted against it."""
-    from primorl.finrl import finrl_module
+    from primorl.learners.finrl import finrl_module
 
     engineer = finrl_module("meta.preprocessor.preprocessors").FeatureEngineer(
         tech_indicator_list=FINRL_INDICATORS, use_vix=False, use_turbulence=False

@@ -13,7 +13,7 @@ import tempfile
 from pathlib import Path
 
 import qtcore
-from qtcore.provenance import read_provenance
+from qtcore.storage.provenance import read_provenance
 
 
 def measure(news, options, folder):

@@ -14,7 +14,7 @@ from stable_baselines3 import PPO
 from stable_baselines3.common.vec_env import DummyVecEnv
 
 from primorl import agent_settings, market_rules, train
-from primorl.finrl import finrl_module, stock_trading_env
+from primorl.learners.finrl import finrl_module, stock_trading_env
 from qtcore import Market, TradingEnv, TradingVectorEnv, simulate_market
 
 TICKERS, DAYS, BATCH = 5, 750, 1_024

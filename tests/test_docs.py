@@ -103,7 +103,7 @@ def test_the_examples_run(page, primo, tiny, users_folder, tmp_path, monkeypatch
         monkeypatch.chdir(shutil.copytree(users_folder, tmp_path / name, ignore=left_out))
 
     start_afresh("shell")
-    monkeypatch.setattr("primolab.latest.now", lambda: pd.Timestamp("2025-02-28 12:00Z"))
+    monkeypatch.setattr("primolab.live.session.now", lambda: pd.Timestamp("2025-02-28 12:00Z"))
     monkeypatch.setenv("LOKY_MAX_CPU_COUNT", "1")
     returns = np.random.default_rng(0).normal(0, 0.01, (3, 100))
     scope = {

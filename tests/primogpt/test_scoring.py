@@ -8,7 +8,7 @@ import pytest
 import primogpt
 from primogpt.decoding import Decoder
 from qtcore import FEATURES, InputError, read_features
-from qtcore.provenance import read_provenance
+from qtcore.storage.provenance import read_provenance
 from support import newsroom
 from support.chat_server import completion, valid_answer
 from support.tiny_llama import build_tiny_llama

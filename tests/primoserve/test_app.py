@@ -14,12 +14,12 @@ import pytest
 import primogpt
 from primogpt import Article, Backend, Scorer, TickerDay
 from primolab import decide
-from primorl.agent import Agent
+from primorl.learners.sb3.agent import Agent
 from primoserve import DataFiles, create_app
 from primoserve.batching import Busy, SharedScorer
-from primoserve.library import Library, UnknownRun
+from primoserve.runs import Library, UnknownRun
 from qtcore import FEATURES, InputError, read_prices, write_table
-from qtcore.provenance import Provenance
+from qtcore.storage.provenance import Provenance
 from support.markets import write_study
 from support.runs import ALONE, QUICK, run_here, simulated_news
 from support.service import listening

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from qtcore.statistics import LEVEL, compare_sharpes
+from qtcore.evaluation.statistics import LEVEL, compare_sharpes
 
 VOLATILITY, YEAR, BURN_IN = 0.015, 252, 100
 KINDS = ("shadows", "wanders", "times", "beats-cash")

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from primolab.entries import Entry
-from primolab.inputs import Inputs
-from primolab.study import parse_study
+from primolab.evaluation.entries import Entry
+from primolab.study.definition import parse_study
+from primolab.study.inputs import Inputs
 from qtcore import follow
 
 

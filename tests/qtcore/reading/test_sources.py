@@ -2,8 +2,8 @@ import pandas as pd
 import pytest
 
 from qtcore import InputError, read_features, read_news, read_prices
-from qtcore.provenance import Provenance, provenance_path, read_provenance
 from qtcore.reading import source_files
+from qtcore.storage.provenance import Provenance, provenance_path, read_provenance
 
 BAR = "date,open,high,low,close\n2024-01-12,2,3,1,2\n"
 

@@ -4,9 +4,9 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
-from primolab.inputs import read_inputs
-from primolab.study import load_study
-from qtcore.provenance import read_provenance
+from primolab.study.definition import load_study
+from primolab.study.inputs import read_inputs
+from qtcore.storage.provenance import read_provenance
 from qtcore.vendors import VendorError, fetch_primogpt, primogpt
 
 CHECKOUT = Path(__file__).parents[3]

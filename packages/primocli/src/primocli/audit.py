@@ -11,7 +11,7 @@ app = typer.Typer()
 def audit(study: StudyFile) -> None:
     """Look for what would make a study's result wrong. Exits with 1 on a finding."""
     from primocli.display import show_audit
-    from primolab.audit import audit_study
+    from primolab.evaluation.audit import audit_study
 
     outcome = audit_study(study)
     show_audit(outcome)

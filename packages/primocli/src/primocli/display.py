@@ -9,8 +9,8 @@ from rich.table import Table
 from rich.text import Text
 
 if TYPE_CHECKING:
-    from primolab.audit import Audit
-    from primolab.results import Results
+    from primolab.evaluation.audit import Audit
+    from primolab.experiments.results import Results
 
 # A file or a pipe has no width to fit, and a script that reads it wants whole lines.
 UNLIMITED = 10_000
@@ -18,7 +18,7 @@ UNLIMITED = 10_000
 
 def show(results: "Results") -> None:
     """The table of a run, what the audit found, and the verdict."""
-    from primolab.summary import metrics_table
+    from primolab.evaluation.tables import metrics_table
 
     header, rows, _ = metrics_table(results.metrics)
     seeded = results.metrics["seed"].nunique() > 1

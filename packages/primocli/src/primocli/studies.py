@@ -24,7 +24,7 @@ from primocli.options import (
 from qtcore.errors import InputError
 
 if TYPE_CHECKING:
-    from primolab.workers import Runner
+    from primolab.training.local import Runner
 
 app = typer.Typer()
 

@@ -16,8 +16,8 @@ from primogpt.days import Article, TickerDay, move_bin
 from primogpt.prompt import INSTRUCTION, day_text, parse_day
 from qtcore.clock import Day
 from qtcore.errors import InputError, invalid_settings
-from qtcore.files import refuse_overwrite, written_whole
 from qtcore.scales import FEATURES
+from qtcore.storage.files import refuse_overwrite, written_whole
 
 Record = Mapping[str, Any]
 ExampleSource: TypeAlias = str | Path | pd.DataFrame | Iterable["str | Path | Record | Example"]

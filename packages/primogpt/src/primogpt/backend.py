@@ -7,8 +7,8 @@ import pandas as pd
 
 from primogpt.answers import Scores
 from primogpt.days import TickerDay
-from qtcore.provenance import Provenance
 from qtcore.scales import FEATURES
+from qtcore.storage.provenance import Provenance
 
 NO_NEWS: Scores = (0,) * len(FEATURES)
 

@@ -10,8 +10,8 @@ from pydantic import BaseModel, ValidationError
 
 from primogpt.prompt import PROMPT_VERSION
 from qtcore.errors import InputError, invalid_settings
-from qtcore.files import refuse_overwrite
-from qtcore.provenance import Provenance
+from qtcore.storage.files import refuse_overwrite
+from qtcore.storage.provenance import Provenance
 
 CARD = "primo.json"
 FORMAT_VERSION = 1

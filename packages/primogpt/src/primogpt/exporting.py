@@ -6,7 +6,7 @@ from pathlib import Path
 from primogpt.cards import check_model_folder
 from primogpt.days import Article, TickerDay
 from qtcore.errors import InputError
-from qtcore.files import written_whole
+from qtcore.storage.files import written_whole
 
 # Expected values may differ by this much through rounding in 16 bits.
 TOLERANCE = 0.1

@@ -18,8 +18,8 @@ from primogpt.grading import grade_model
 from primogpt.job import Job, encode_example
 from primogpt.recipe import CPU_RECIPE, GPU_RECIPE, Recipe
 from qtcore.errors import InputError, require_extra, unknown_name
-from qtcore.files import written_whole
 from qtcore.progress import console
+from qtcore.storage.files import written_whole
 
 
 def finetune(

@@ -16,7 +16,7 @@ from safetensors import SafetensorError
 from primogpt.cards import CARD, ModelCard, knowledge_cutoff
 from primogpt.tokens import Encoder
 from qtcore.errors import InputError
-from qtcore.files import sha256
+from qtcore.storage.files import sha256
 
 ADAPTER_CONFIG = "adapter_config.json"
 # Hashing a larger file would take longer than loading it, so its size and time stand in.

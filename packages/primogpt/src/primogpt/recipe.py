@@ -7,7 +7,7 @@ from typing import Literal, Self
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from qtcore.errors import InputError, invalid_settings
-from qtcore.files import shipped
+from qtcore.storage.files import shipped
 
 CPU_RECIPE = "cpu"
 GPU_RECIPE = "llama-3.1-8b-a100"

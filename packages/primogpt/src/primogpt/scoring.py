@@ -13,11 +13,11 @@ from primogpt.days import TickerDay
 from primogpt.prompt import INSTRUCTION, day_text
 from primogpt.selection import Selection, select_days
 from qtcore.errors import InputError
-from qtcore.files import refuse_overwrite, written_whole
 from qtcore.progress import progress_bar
-from qtcore.provenance import Provenance, provenance_path
 from qtcore.reading import Source
-from qtcore.writing import check_suffix, write_table
+from qtcore.storage.files import refuse_overwrite, written_whole
+from qtcore.storage.provenance import Provenance, provenance_path
+from qtcore.storage.writing import check_suffix, write_table
 
 # A backend gets this many days at a time, so its memory does not grow with the news.
 CHUNK_DAYS = 2_048

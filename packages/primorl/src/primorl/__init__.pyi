@@ -1,7 +1,7 @@
-from .agent import Agent as Agent
-from .agent import ensemble_trader as ensemble_trader
 from .catalogue import agent_settings as agent_settings
 from .catalogue import market_rules as market_rules
-from .registration import make_market as make_market
-from .training import train as train
-from .vec_env import MarketVecEnv as MarketVecEnv
+from .envs.registration import make_market as make_market
+from .learners.sb3.agent import Agent as Agent
+from .learners.sb3.agent import ensemble_trader as ensemble_trader
+from .learners.sb3.training import train as train
+from .learners.sb3.vec_env import MarketVecEnv as MarketVecEnv

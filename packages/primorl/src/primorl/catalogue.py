@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from primorl.environment import PrimoRLRules
-from primorl.settings import (
+from primorl.envs.primorl import PrimoRLRules
+from primorl.learners.sb3.settings import (
     A2CSettings,
     AgentSettings,
     DDPGSettings,
@@ -12,10 +12,10 @@ from primorl.settings import (
     SACSettings,
     TD3Settings,
 )
+from qtcore.envs.qtmrl import QTMRLRules
+from qtcore.envs.rl4fin import RL4FINRules
+from qtcore.envs.rules import Rules
 from qtcore.errors import InputError, unknown_name
-from qtcore.qtmrl import QTMRLRules
-from qtcore.rl4fin import RL4FINRules
-from qtcore.rules import Rules
 
 ENVIRONMENTS: dict[str, type[Rules]] = {
     "primorl": PrimoRLRules,

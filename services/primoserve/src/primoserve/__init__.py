@@ -1,7 +1,7 @@
 """The HTTP service: decisions, reports and news scores."""
 
 from primoserve.app import create_app
-from primoserve.library import DataFiles
+from primoserve.runs import DataFiles
 from primoserve.server import serve
 
 __all__ = ["DataFiles", "create_app", "serve"]

@@ -15,11 +15,10 @@ from starlette.middleware.body_limit import RequestBodyLimitMiddleware
 from starlette.middleware.trustedhost import TrustedHostMiddleware
 
 from primogpt.backend import Backend
-from primolab.latest import Refusal, about
-from primolab.manifest import REPORT
+from primolab.live.session import Refusal, about
+from primolab.store.manifest import REPORT
 from primoserve.batching import Busy, SharedScorer
 from primoserve.guards import MAX_BODY_BYTES, MAX_REQUESTS, Gate, refusal, too_busy
-from primoserve.library import DataFiles, Library, UnknownRun
 from primoserve.messages import (
     DecisionReply,
     DecisionRequest,
@@ -29,6 +28,7 @@ from primoserve.messages import (
     ScoreReply,
     ScoreRequest,
 )
+from primoserve.runs import DataFiles, Library, UnknownRun
 
 
 def create_app(

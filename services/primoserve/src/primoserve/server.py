@@ -7,7 +7,7 @@ from pathlib import Path
 import uvicorn
 
 from primoserve.app import create_app
-from primoserve.library import DataFiles
+from primoserve.runs import DataFiles
 from qtcore.errors import InputError
 from qtcore.progress import console
 

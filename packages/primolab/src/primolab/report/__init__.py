@@ -7,21 +7,21 @@ import pandas as pd
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from plotly.offline import get_plotlyjs
 
-from primolab.inputs import Inputs
-from primolab.outcomes import MAX_POINTS, MEAN, Outcomes
-from primolab.report.behaviour import MAX_FEATURES, Behaviour
-from primolab.report.performance import ACTION_SHARE, Performance
-from primolab.report.plots import Figure
-from primolab.summary import (
+from primolab.evaluation.outcomes import MAX_POINTS, MEAN, Outcomes
+from primolab.evaluation.tables import (
     RISK_MEASURES,
     TRADING_MEASURES,
     accounts_table,
     comparisons_table,
     metrics_table,
 )
+from primolab.report.behaviour import MAX_FEATURES, Behaviour
+from primolab.report.performance import ACTION_SHARE, Performance
+from primolab.report.plots import Figure
+from primolab.study.inputs import Inputs
 
 if TYPE_CHECKING:
-    from primolab.results import Results
+    from primolab.experiments.results import Results
 
 MAX_ACCOUNTS = 50
 MAX_LISTED = 30

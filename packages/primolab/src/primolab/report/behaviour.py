@@ -5,7 +5,7 @@ from itertools import cycle
 import numpy as np
 import pandas as pd
 
-from primolab.outcomes import Outcome, Outcomes
+from primolab.evaluation.outcomes import Outcome, Outcomes
 from primolab.report.plots import (
     GAIN,
     INK,
@@ -22,7 +22,7 @@ from primolab.report.plots import (
     numbers,
 )
 from qtcore.arrays import Floats
-from qtcore.panel import Panel
+from qtcore.data.panel import Panel
 
 MAX_TICKERS = 20
 MAX_FEATURES = 12

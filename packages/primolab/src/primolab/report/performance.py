@@ -5,7 +5,7 @@ from itertools import cycle
 import numpy as np
 import pandas as pd
 
-from primolab.outcomes import Outcomes
+from primolab.evaluation.outcomes import Outcomes
 from primolab.report.plots import (
     INK,
     LEAD,
@@ -20,8 +20,8 @@ from primolab.report.plots import (
     numbers,
 )
 from qtcore.arrays import Floats
-from qtcore.ledger import BASIS_POINT
-from qtcore.metrics import drawdowns, sharpe_ratio
+from qtcore.evaluation.metrics import drawdowns, sharpe_ratio
+from qtcore.execution.ledger import BASIS_POINT
 
 ACTION_SHARE = "share_"
 COSTS_BPS = (0, 1, 2, 5, 10, 15, 20, 30, 40, 50)

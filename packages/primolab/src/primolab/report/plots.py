@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from primolab.outcomes import chart_rows
+from primolab.evaluation.outcomes import chart_rows
 from qtcore.arrays import Floats, Integers
 
 Figure = dict[str, Any]

@@ -5,12 +5,12 @@ from pathlib import Path
 import pandas as pd
 
 from primolab.reproductions import papers
-from primolab.reproductions.bench import Bench
-from primolab.workers import Runner, run_locally
-from primolab.workspace import in_steps
+from primolab.reproductions.reproduction import Bench
+from primolab.training.local import Runner, run_locally
 from qtcore.errors import InputError, unknown_name
-from qtcore.files import written_whole
-from qtcore.writing import write_table
+from qtcore.storage.files import written_whole
+from qtcore.storage.workspace import in_steps
+from qtcore.storage.writing import write_table
 
 PAPERS = {"primo": papers.primo, "qtmrl": papers.qtmrl, "rl4fin": papers.rl4fin}
 DOWNLOADS = Path("data/downloads/papers")

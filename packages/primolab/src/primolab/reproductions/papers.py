@@ -7,13 +7,13 @@ from typing import Any
 import pandas as pd
 
 from primogpt import grade_prices
-from primolab.reproductions.bench import PUBLISHED, Bench
-from primolab.study import Study
+from primolab.reproductions.reproduction import PUBLISHED, Bench
+from primolab.study.definition import Study
 from qtcore.clock import Clock
 from qtcore.reading import read_features, read_prices
 from qtcore.scales import FEATURES
+from qtcore.storage.writing import write_table
 from qtcore.vendors import fetch_primogpt
-from qtcore.writing import write_table
 
 AUTHORS_TICKERS = ["CRM", "NFLX"]
 # Table 2 matches these months, and not the test period that the paper names.
@@ -82,7 +82,7 @@ def qtmrl(bench: Bench) -> None:
 
 
 def rl4fin(bench: Bench) -> None:
-    from primolab.transfer import SUMMARY, transfer_run  # loads torch
+    from primolab.experiments.transfer import SUMMARY, transfer_run  # loads torch
 
     study = bench.study("rl4fin/stocks")
     targets = ["AMD", "NVDA", "QQQ"]

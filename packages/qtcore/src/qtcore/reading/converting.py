@@ -8,14 +8,14 @@ from typing import Any, Literal
 import pandas as pd
 
 from qtcore.errors import unknown_name
-from qtcore.files import refuse_overwrite, written_whole
 from qtcore.progress import console
-from qtcore.provenance import Provenance, provenance_path, read_provenance
 from qtcore.reading.features import read_features
 from qtcore.reading.news import read_news
 from qtcore.reading.prices import read_prices
 from qtcore.reading.sources import Source, source_files
-from qtcore.writing import check_suffix, write_table
+from qtcore.storage.files import refuse_overwrite, written_whole
+from qtcore.storage.provenance import Provenance, provenance_path, read_provenance
+from qtcore.storage.writing import check_suffix, write_table
 
 Kind = Literal["prices", "news", "features"]
 

@@ -19,7 +19,7 @@ from qtcore.reading.names import key
 from qtcore.reading.request import Request
 from qtcore.reading.table import Table, as_text
 from qtcore.reading.tickers import ticker_in_name, ticker_of_part
-from qtcore.writing import unguard_formulas
+from qtcore.storage.writing import unguard_formulas
 
 HEADER_WITHIN_ROWS = 100
 _HEAD_CHARACTERS = 1_000_000

@@ -13,13 +13,13 @@ import pyarrow as pa
 import pyarrow.parquet
 
 from qtcore.errors import InputError
-from qtcore.provenance import SUFFIX
 from qtcore.reading.grids import read_csv, read_workbook
 from qtcore.reading.limits import refuse_oversized, unpacked_size
 from qtcore.reading.records import read_json, read_json_lines
 from qtcore.reading.request import Request
 from qtcore.reading.table import Table, as_text, frame_table
 from qtcore.reading.tickers import ticker_in_name
+from qtcore.storage.provenance import SUFFIX
 
 Location = str | os.PathLike[str]
 Source: TypeAlias = Location | Sequence[Location] | pd.DataFrame

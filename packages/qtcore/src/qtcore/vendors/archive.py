@@ -12,12 +12,12 @@ import pandas as pd
 from pydantic import BaseModel, ValidationError
 
 from qtcore.errors import InputError, invalid_settings
-from qtcore.files import written_whole
 from qtcore.progress import console, progress_bar
-from qtcore.provenance import provenance_path
 from qtcore.reading.times import EARLIEST
+from qtcore.storage.files import written_whole
+from qtcore.storage.provenance import provenance_path
+from qtcore.storage.writing import write_table
 from qtcore.vendors.calls import Blocked, VendorError
-from qtcore.writing import write_table
 
 DAY = timedelta(days=1)
 _SECONDS_BETWEEN_DRAFTS = 60

@@ -11,6 +11,7 @@ import pandas as pd
 
 from qtcore.errors import InputError, unknown_name
 from qtcore.reading import read_news
+from qtcore.storage.writing import write_table
 from qtcore.vendors.alphavantage import AlphaVantage
 from qtcore.vendors.archive import (
     DAY,
@@ -24,7 +25,6 @@ from qtcore.vendors.archive import (
 )
 from qtcore.vendors.calls import VendorError
 from qtcore.vendors.finnhub import Finnhub
-from qtcore.writing import write_table
 
 Feed = Callable[[str, date, date], Iterator[Page]]
 

@@ -9,8 +9,8 @@ from urllib.parse import quote
 
 import httpx
 
-from qtcore.files import refuse_overwrite, sha256, shipped, written_whole
-from qtcore.provenance import Provenance, provenance_path
+from qtcore.storage.files import refuse_overwrite, sha256, shipped, written_whole
+from qtcore.storage.provenance import Provenance, provenance_path
 from qtcore.vendors.archive import run_jobs
 from qtcore.vendors.calls import Service, VendorError
 from qtcore.vendors.prices import fetch_prices

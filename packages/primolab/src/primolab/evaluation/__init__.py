@@ -1,0 +1,1 @@
+"""Back-tests, comparisons, the verdict and the audit."""

@@ -1,0 +1,63 @@
+"""What an audit says."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+
+from primolab.study.definition import Period, Study
+from primolab.study.inputs import Inputs
+from qtcore.arrays import Flags
+
+CASES_SHOWN = 5
+
+
+@dataclass(frozen=True)
+class _Statement:
+    check: str
+    message: str
+
+    def __str__(self) -> str:
+        return f"{self.check.capitalize()}: {self.message}"
+
+
+class Finding(_Statement):
+    """Something that would make the result wrong."""
+
+
+class Remark(_Statement):
+    """Something that a reader should know, but that leaves the result standing."""
+
+
+class Audit(NamedTuple):
+    findings: list[Finding]
+    remarks: list[Remark]
+
+
+def listing(cases: Sequence[str]) -> str:
+    """The first few cases, so that a fault in 500 tickers still reads as one sentence."""
+    more = len(cases) - CASES_SHOWN
+    return "; ".join(cases[:CASES_SHOWN]) + (f"; and {more:,} more" if more > 0 else "")
+
+
+def used_periods(study: Study) -> dict[str, Period]:
+    return study.data.periods if study.trains else {"test": study.data.test}
+
+
+def studied(inputs: Inputs, days: ArrayLike, days_before: int = 0) -> Flags:
+    """Whether each day lies in a period that the study trains or trades on, or just before it."""
+    study, index = inputs.study, pd.DatetimeIndex(days)
+    periods = list(used_periods(study).values())
+    if study.walk_forward:  # its training moves through the days between the periods
+        periods = [Period(periods[0].start, periods[-1].end)]
+    lead = pd.Timedelta(days=days_before)
+    return np.any(
+        [
+            (index >= pd.Timestamp(start) - lead) & (index <= pd.Timestamp(end))
+            for start, end in periods
+        ],
+        axis=0,
+    )

@@ -1,0 +1,222 @@
+"""The answer in plain words: better, worse, or too little data to tell."""
+
+import math
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import pandas as pd
+
+from primolab.evaluation.audit import Finding
+from primolab.evaluation.outcomes import Outcomes
+from qtcore.evaluation.statistics import (
+    LEVEL,
+    MIN_BARS,
+    SAME_SHARPE,
+    evidence_needed,
+    luckiest_sharpe,
+)
+
+Call = Literal["better", "worse", "undecided", "same"]
+
+ENOUGH_SEEDS = 3
+A_LIFETIME = 100  # years
+# What each ablation takes away, and what is left.
+ABLATIONS = {
+    "no-news": ("the news", "the same agent without news"),
+    "shuffled-news": ("the news", "the same agent with its news shuffled"),
+    "ohlcv-only": ("the indicators", "the same agent on the bars alone"),
+    "direct": ("fine-tuning", "the source's agent as it is"),
+    "scratch": ("transfer", "an agent trained from scratch"),
+}
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """`call` is about `strategy` against the benchmark. It is None with nothing to compare."""
+
+    strategy: str
+    call: Call | None
+    headline: str
+    details: list[str]
+    warnings: list[str]
+
+    def __str__(self) -> str:
+        return "\n".join([self.headline, *self.details, *self.warnings])
+
+
+def call_of(comparison: Any) -> Call:
+    """What one row of `comparisons.csv` shows."""
+    if comparison.p_value < LEVEL:
+        return "better" if comparison.sharpe_difference > 0 else "worse"
+    return "same" if comparison.high - comparison.low < SAME_SHARPE else "undecided"
+
+
+def p_text(p_value: float) -> str:
+    return "< 0.001" if p_value < 0.001 else f"{p_value:.3f}"
+
+
+def _p_equals(p_value: float) -> str:
+    text = p_text(p_value)
+    return f"p {text}" if text.startswith("<") else f"p = {text}"
+
+
+def judge(outcomes: Outcomes, comparisons: pd.DataFrame, findings: Sequence[Finding]) -> Verdict:
+    rows = list(comparisons[comparisons["account"] == outcomes.main_account].itertuples())
+    strategy, benchmark = _subject(outcomes, rows), outcomes.benchmark
+    own = {row.against: row for row in rows if row.strategy == strategy}
+    details = [_figures(outcomes, strategy, benchmark)]
+    if benchmark in own:
+        row = own[benchmark]
+        call: Call | None = call_of(row)
+        headline = _headline(row)
+        details += [_evidence(row), *_data_needed(outcomes, row)]
+    else:
+        call, headline = None, f"There is no baseline to compare {strategy} with."
+    if outcomes.named("agent"):
+        others = [own[name] for name in outcomes.named("baseline") if name != benchmark]
+        details += _tally(f"How did {strategy} do against the other baselines?", others, "against")
+        ablations = [own[name] for name in outcomes.named("ablation")]
+        details += _ablations(ablations, with_news=outcomes.study.data.features is not None)
+        details += _tuning(outcomes, strategy)
+    else:
+        others = [row for row in rows if row.strategy != strategy]
+        details += _tally(f"How did the others do against {benchmark}?", others, "strategy")
+    if findings:
+        headline = f"Do not trust this result until the audit passes. At face value: {headline}"
+    return Verdict(strategy, call, headline, details, list(_warnings(outcomes, strategy)))
+
+
+def _subject(outcomes: Outcomes, rows: list[Any]) -> str:
+    """The agent, or else whichever did best against the benchmark, a script's own coming first."""
+    if outcomes.named("agent") or not rows:
+        return outcomes.all[0].strategy
+    compare = outcomes.study.compare
+    own = [row for row in rows if row.strategy not in [*compare.baselines, compare.index]]
+    best = max(own or rows, key=lambda row: (call_of(row) == "better", row.sharpe_difference))
+    return best.strategy
+
+
+def _headline(row: Any) -> str:
+    return {
+        "better": f"{row.strategy} did better than {row.against}.",
+        "worse": f"{row.strategy} did worse than {row.against}.",
+        "same": f"{row.strategy} did the same as {row.against}.",
+        "undecided": f"Too little data to tell whether {row.strategy} is better or worse than "
+        f"{row.against}.",
+    }[call_of(row)]
+
+
+def _figures(outcomes: Outcomes, strategy: str, benchmark: str | None) -> str:
+    parts = []
+    for name in dict.fromkeys(filter(None, [strategy, benchmark])):
+        seeds = outcomes.main_metrics(name)
+        parts.append(
+            f"{name} returned {seeds['cumulative_return'].mean():z.1%} with a Sharpe ratio of "
+            f"{seeds['sharpe'].mean():z.2f}"
+            + (f" (means of {len(seeds)} seeds)" if len(seeds) > 1 else "")
+        )
+    tickers = len(outcomes.accounts)
+    scope = f", on average over {tickers} tickers" if tickers > 1 else ""
+    return f"In {len(outcomes.dates):,} test bars{scope}, {', and '.join(parts)}."
+
+
+def _evidence(row: Any) -> str:
+    if math.isinf(row.high):
+        return f"No test is made on fewer than {MIN_BARS} bars."
+    corrected = f", corrected for {row.family_size} comparisons" if row.family_size > 1 else ""
+    return (
+        f"The difference in Sharpe ratio is {row.sharpe_difference:+z.2f} (95% interval "
+        f"{row.low:+z.2f} to {row.high:+z.2f}; {_p_equals(row.p_value)}{corrected})."
+    )
+
+
+def _data_needed(outcomes: Outcomes, row: Any) -> Iterator[str]:
+    if call_of(row) != "undecided" or math.isinf(row.high):
+        return
+    error = math.hypot(row.days_error, row.seeds_error)
+    times = max(evidence_needed(row.sharpe_difference, error, row.family_size), 2)
+    years = times * len(outcomes.dates) / outcomes.periods_per_year
+    if years > A_LIFETIME:
+        yield f"To confirm a difference this small would take over {A_LIFETIME} years of test data."
+        return
+    span = f"{years:.0f} years" if years >= 2 else f"{math.ceil(years * 12)} month(s)"
+    seeds = math.ceil(times * outcomes.series(row.strategy, "returns").shape[1])
+    yield (
+        f"To confirm a difference of this size would take about {span} of test data "
+        f"({times:.0f} times as much)"
+        + (f", and about {seeds:,} seeds." if row.seeds_error > row.days_error / 2 else ".")
+    )
+
+
+def _tally(opening: str, rows: list[Any], column: str) -> list[str]:
+    """The names in `column`, sorted by how their comparisons came out."""
+    wording: dict[Call, str] = {
+        "better": "Better",
+        "worse": "Worse",
+        "same": "The same",
+        "undecided": "Cannot tell",
+    }
+    parts = [
+        f"{words}: {', '.join(names)}."
+        for call, words in wording.items()
+        if (names := [getattr(row, column) for row in rows if call_of(row) == call])
+    ]
+    return [" ".join([opening, *parts])] if parts else []
+
+
+def _ablations(rows: list[Any], with_news: bool) -> Iterator[str]:
+    """One answer for each thing that was taken away. All its ablations must agree on it."""
+    questions: dict[str, dict[str, Any]] = {}
+    for row in rows:
+        ablation = row.against.rpartition("/")[2]
+        removed, left = ABLATIONS[ablation]
+        if ablation == "ohlcv-only" and with_news:
+            removed += " and the news together"
+        questions.setdefault(removed, {})[left] = row
+    for removed, opponents in questions.items():
+        calls = {call_of(row) for row in opponents.values()}
+        if calls == {"better"}:
+            answer = "Yes."
+        elif calls == {"worse"}:
+            answer = "No, the agent did worse."
+        elif calls == {"same"}:
+            answer = "No, the agent did the same."
+        else:
+            answer = "Not clearly." if calls & {"better", "worse"} else "Too little data to tell."
+        against = " and ".join(
+            f"{row.sharpe_difference:+z.2f} against {left} ({_p_equals(row.p_value)})"
+            for left, row in opponents.items()
+        )
+        yield f"Did {removed} help? {answer} The difference in Sharpe ratio is {against}."
+
+
+def _tuning(outcomes: Outcomes, strategy: str) -> list[str]:
+    trials = outcomes.study.compare.tuning_sharpes
+    if len(trials) < 2:
+        return []
+    deflated = outcomes.main_metrics(strategy)["deflated_sharpe"].median()
+    return [
+        f"The settings were picked from {len(trials):,} trials, of which the luckiest would reach "
+        f"a Sharpe ratio of {luckiest_sharpe(trials):.2f} without skill. The confidence that "
+        f"{strategy} beats that, its deflated Sharpe ratio, is {deflated:.0%}."
+    ]
+
+
+def _warnings(outcomes: Outcomes, strategy: str) -> Iterator[str]:
+    if not outcomes.named("agent"):
+        return
+    accounts = outcomes.by_strategy[strategy]
+    runs = [outcome for seeds in accounts.values() for outcome in seeds]
+    unit = "seeds" if len(accounts) == 1 else "runs (seeds times tickers)"
+    for habit, count in Counter(run.habit for run in runs if run.habit).items():
+        yield f"In {count} of {len(runs)} {unit}, {strategy} {habit}, which needs no training."
+    if ruined := sum(run.equity[-1] == 0 for run in runs):
+        yield f"In {ruined} of {len(runs)} {unit}, {strategy} lost all its money."
+    if (seeds := len(runs) // len(accounts)) < ENOUGH_SEEDS:
+        yield (
+            f"With {seeds} seed(s), the luck of training is "
+            f"{'not' if seeds == 1 else 'barely'} measured, and the p-values may be too small. "
+            "Use five or more."
+        )

@@ -1,0 +1,1 @@
+"""Runs, back-tests, tuning and transfer: from a study to a finished folder."""

@@ -1,0 +1,165 @@
+"""Search an agent's settings on the validation period, and count every trial."""
+
+import itertools
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import joblib
+import numpy as np
+import optuna
+import pandas as pd
+import tomli_w
+from optuna.distributions import (
+    BaseDistribution,
+    CategoricalDistribution,
+    FloatDistribution,
+    IntDistribution,
+)
+from pydantic import ValidationError
+
+from primolab.store.manifest import Manifest
+from primolab.study.definition import Span, Study, Tune, load_study
+from primolab.study.folds import Fold
+from primolab.study.inputs import Extensions, read_inputs
+from primolab.training.jobs import CURVE, Job, make_jobs, unfinished
+from primolab.training.local import Runner, run_locally
+from primorl.catalogue import agent_settings
+from qtcore.errors import InputError, invalid_settings
+from qtcore.progress import console
+from qtcore.storage.files import refuse_overwrite
+from qtcore.storage.workspace import resumable
+from qtcore.storage.writing import write_table
+
+PERIODS = ("train", "validation")
+TRIALS, BEST = "trials.csv", "best.toml"
+CONTENTS = (TRIALS, BEST, "trial-*")
+# TPE proposes this many trials at once. It is fixed, so that results do not depend on the cores.
+TPE_ROUND = 4
+
+
+@dataclass(frozen=True)
+class Tuning:
+    trials: pd.DataFrame  # the settings of each trial, and its `validation_sharpe`
+    best: Study  # with the best trial's settings, and a record of all the trials
+
+
+def tune_study(
+    study: Study | str | Path,
+    out: str | Path,
+    *,
+    extensions: Extensions | None = None,
+    runner: Runner = run_locally,
+    force: bool = False,
+) -> Tuning:
+    """Try the settings under [tune], and write trials.csv and best.toml to `out`.
+
+    A trial's score is its mean validation Sharpe ratio over seeds and accounts. If this is
+    interrupted, the same call goes on from the agents that were finished.
+    """
+    out, extensions, study = Path(out), extensions or Extensions(), load_study(study)
+    if not (study.tune and study.agent and study.data.validation):
+        with study.blamed():
+            raise InputError("Tuning needs [agent], [tune.space], and validation under [data].")
+    refuse_overwrite(out, force)
+    space = {name: _checked(study, name, values) for name, values in study.tune.space.items()}
+    tune = study.tune.model_copy(update={"space": space})
+    inputs = read_inputs(study, extensions.indicators, PERIODS)
+
+    # A walk-forward's later folds reach into the test period, so only the first is run.
+    train, validation = (inputs.panel.rows(*study.data.periods[name]) for name in PERIODS)
+    folds = {0: Fold(train, validation, test=range(0))}
+
+    recipe = [Manifest.describe(inputs).model_dump_json(), extensions.fingerprint()]
+    with resumable(out, joblib.hash(recipe), force, CONTENTS) as draft:
+        tried: list[dict[str, Any]] = []
+        scores: list[float] = []
+        for batch in _grid(tune) if tune.method == "grid" else _tpe(tune, scores):
+            trials: dict[Path, list[Job]] = {}
+            waiting: dict[Path, Job] = {}
+            for number, settings in enumerate(batch, len(tried)):
+                trial = replace(inputs, study=inputs.study.changed(agent=settings))
+                folder = draft / f"trial-{number}"
+                trials[folder] = make_jobs(trial, [study.agent.algorithm], folds, extensions.reward)
+                waiting |= unfinished(folder, trials[folder])
+            runner(waiting)
+            tried += batch
+            scores += [_score(folder, jobs) for folder, jobs in trials.items()]
+            console.print(
+                f"After {len(tried)} trials the best validation Sharpe is {max(scores):.2f}."
+            )
+
+        table = pd.DataFrame(tried).assign(validation_sharpe=scores).rename_axis("trial")
+        table = table.map(lambda cell: str(cell) if isinstance(cell, list) else cell)
+        best = inputs.study.changed(
+            agent=tried[np.argmax(scores)],
+            compare={"tuning_sharpes": study.compare.tuning_sharpes + scores},
+        )
+        write_table(table.reset_index(), draft / TRIALS)
+        tables = best.model_dump(mode="json", exclude_none=True, exclude={"tune"})
+        (draft / BEST).write_text(tomli_w.dumps(tables), encoding="utf-8")
+        return Tuning(table, best)
+
+
+def _checked(study: Study, name: str, options: list[Any] | Span) -> list[Any] | Span:
+    """The options in the setting's own type. A wrong one is refused before any training."""
+    own = study.model_dump(exclude_unset=True)["agent"]
+
+    def typed(value: Any) -> Any:
+        return getattr(agent_settings(study.market.env, **own | {name: value}), name)
+
+    with study.blamed():
+        try:
+            if isinstance(options, list):
+                return list(map(typed, options))
+            low, high = typed(options.low), typed(options.high)
+        except ValidationError as error:
+            raise invalid_settings("tune.space", error) from None
+        if isinstance(low, bool):
+            raise InputError(f"tune.space: {name}: write the list [true, false]")
+        return Span(low=low, high=high, log=options.log)
+
+
+def _score(folder: Path, jobs: list[Job]) -> float:
+    """The mean validation Sharpe ratio of the checkpoints that a trial's agents kept."""
+    curves = [pd.read_csv(folder / job.key.folder_name / CURVE) for job in jobs]
+    return float(np.mean([curve["validation_sharpe"].max() for curve in curves]))
+
+
+def _grid(tune: Tune) -> Iterator[list[dict[str, Any]]]:
+    points = itertools.product(*tune.space.values())
+    yield [dict(zip(tune.space, point, strict=True)) for point in points]
+
+
+def _tpe(tune: Tune, scores: list[float]) -> Iterator[list[dict[str, Any]]]:
+    """Rounds of proposals, each made once the round before has been added to `scores`.
+
+    The sampler is seeded, so a resumed search proposes the same trials and finds them done.
+    """
+    optuna.logging.set_verbosity(optuna.logging.WARNING)
+    sampler = optuna.samplers.TPESampler(seed=0, n_startup_trials=2 * TPE_ROUND)
+    search = optuna.create_study(direction="maximize", sampler=sampler)
+    space = {name: _distribution(options) for name, options in tune.space.items()}
+    while len(scores) < tune.trials:
+        trials = [search.ask(space) for _ in range(min(TPE_ROUND, tune.trials - len(scores)))]
+        yield [
+            {
+                name: options[trial.params[name]]
+                if isinstance(options, list)
+                else trial.params[name]
+                for name, options in tune.space.items()
+            }
+            for trial in trials
+        ]
+        for trial in trials:
+            search.tell(trial, scores[trial.number])
+
+
+def _distribution(options: list[Any] | Span) -> BaseDistribution:
+    if isinstance(options, list):
+        # By position, because a choice may itself be a list of layer sizes.
+        return CategoricalDistribution(range(len(options)))
+    if isinstance(options.low, int) and isinstance(options.high, int):
+        return IntDistribution(options.low, options.high, log=options.log)
+    return FloatDistribution(options.low, options.high, log=options.log)

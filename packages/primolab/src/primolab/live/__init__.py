@@ -1,0 +1,1 @@
+"""Decisions on the next session, from a saved run."""

@@ -1,0 +1,1 @@
+"""Run folders, and the migrations that keep old ones open."""

@@ -1,0 +1,132 @@
+"""run.json: what a run was made from, and which agents it holds."""
+
+import json
+from collections.abc import Iterable, Sequence
+from datetime import date, datetime
+from importlib.metadata import version
+from pathlib import Path
+from typing import Annotated, Any, Self
+
+from pydantic import BaseModel, PlainSerializer, ValidationError, field_validator
+
+from primolab.study.definition import Study
+from primolab.study.inputs import Inputs
+from primolab.training.jobs import AgentKey
+from qtcore.errors import InputError, invalid_settings
+from qtcore.reading import source_files
+from qtcore.storage.files import sha256
+from qtcore.storage.provenance import Provenance, read_provenance
+
+FORMAT_VERSION = 1
+FILES = frozenset({"prices", "features"})
+FILE_NAME, AGENTS, REPORT, SUMMARY = "run.json", "agents", "report.html", "transfer.csv"
+TABLES = ("metrics", "equity", "trades", "comparisons")
+CONTENTS = (FILE_NAME, AGENTS, REPORT, SUMMARY, *(f"{name}.csv" for name in TABLES))
+LIBRARIES = (
+    "primo-trading",
+    "numpy",
+    "pandas",
+    "numba",
+    "ta-lib",
+    "exchange-calendars",
+    "gymnasium",
+    "stable-baselines3",
+    "torch",
+)
+
+Key = Annotated[AgentKey, PlainSerializer(AgentKey._asdict, dict[str, Any])]
+
+
+class Manifest(BaseModel):
+    format_version: int = FORMAT_VERSION
+    study: Study  # with every default filled in
+    inputs: dict[str, str]  # the SHA-256 of each file
+    features_from: list[Provenance]  # the models behind the features that the agents learned from
+    versions: dict[str, str]
+    intraday: bool
+    bars_per_year: float
+    agents: list[Key] = []
+    fold_ends: list[date] = []  # the last session that each fold trained or was validated on
+    handovers: list[datetime] = []  # the last decision before each later fold took over
+    # Agents that trained up to the last bar. They serve decisions, and are never back-tested.
+    refit: list[Key] = []
+    refit_end: date | None = None
+
+    @field_validator("format_version")
+    @classmethod
+    def _readable(cls, number: int) -> int:
+        if number > FORMAT_VERSION:
+            raise ValueError("a later Primo wrote this run; upgrade to open it")
+        return number
+
+    @classmethod
+    def describe(cls, inputs: Inputs, **of_the_agents: Any) -> Self:
+        data = inputs.study.data
+        files = source_files(list(filter(None, [data.prices, data.features])))
+        of_the_inputs = {
+            "study": inputs.study,
+            "inputs": {str(path): sha256(path) for path in files},
+            "features_from": read_provenance(data.features) if data.features else [],
+            "versions": {name: version(name) for name in LIBRARIES},
+            "intraday": "timestamp" in inputs.prices,
+            "bars_per_year": inputs.panel.periods_per_year,
+        }
+        return cls.model_validate(of_the_inputs | of_the_agents)
+
+    @classmethod
+    def read(cls, run: Path) -> Self:
+        path = run / FILE_NAME
+        if not path.is_file():
+            raise InputError(f"{run} has no {FILE_NAME}. Name a folder that `primo run` wrote.")
+        try:
+            return cls.model_validate_json(path.read_bytes())
+        except ValidationError as error:
+            raise invalid_settings(path, error) from None
+
+    def write(self, run: Path) -> None:
+        (run / FILE_NAME).write_text(json.dumps(self.model_dump(mode="json"), indent=2))
+
+    def refuse_seen(self, session: date) -> None:
+        if session <= self.fold_ends[0]:
+            raise InputError(
+                f"The agents have seen the market up to {self.fold_ends[0]}, in training or "
+                f"validation, so they cannot trade on {session}. Choose a later day."
+            )
+
+    def refuse_moved(self, kinds: Iterable[str]) -> None:
+        """Refuse to read the run's own "prices" or "features" from where they no longer are."""
+        for kind in sorted(kinds):
+            if (path := getattr(self.study.data, kind)) and not path.exists():
+                raise InputError(f"The run's {kind} are no longer at {path}. Give --{kind}.")
+
+    def check_origin(self, given: Sequence[Provenance]) -> list[str]:
+        """Refuse features from another model or prompt than in training, and note if unknown."""
+        trained = self.features_from
+        if bool(trained) != bool(given):
+            which = "These features" if trained else "The features used in training"
+            return [f"{which} have no record of their model, so it was not checked."]
+        for record in given:
+            if differences := min((_differences(record, own) for own in trained), key=len):
+                raise InputError(
+                    f"These features are not the kind that the agents were trained on: "
+                    f"{'; '.join(differences)}. Score the news as for training, or train again."
+                )
+        return []
+
+
+def _differences(given: Provenance, trained: Provenance) -> list[str]:
+    found = []
+    # Weights tell a model that has moved from one that was retrained in place.
+    hashed = given.weights and trained.weights
+    if given.weights != trained.weights if hashed else given.model != trained.model:
+        was = "the weights that it had then" if given.model == trained.model else trained.model
+        found.append(f"the model is {given.model}, not {was}")
+    ours, theirs = (
+        record.model_dump(include={"prompt_version", "soft", "day_tokens"}) | record.selection
+        for record in (given, trained)
+    )
+    return found + [
+        f"{name.replace('_', ' ')} is {value}, not {theirs[name]}"
+        for name, value in ours.items()
+        if theirs.get(name, value) != value
+    ]

@@ -1,0 +1,284 @@
+"""A study: the file that says what to train, on what, and what to compare it with."""
+
+import json
+import tomllib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import date
+from itertools import pairwise
+from pathlib import Path
+from typing import Annotated, Any, Literal, NamedTuple, Self
+
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Discriminator,
+    Field,
+    PositiveInt,
+    SerializeAsAny,
+    Tag,
+    ValidationError,
+    ValidationInfo,
+    field_validator,
+    model_validator,
+)
+
+from primolab.evaluation.baselines import FINRL_BASELINES, named_baseline
+from primorl.catalogue import agent_settings, market_rules
+from primorl.learners.sb3.settings import AgentSettings
+from qtcore.envs.rules import Rules, Settings
+from qtcore.errors import InputError, invalid_settings
+from qtcore.reading import DateOrder, DecimalMark
+
+BACKSLASHES = "a path with backslashes needs 'single quotes'"
+YEARS = range(1900, 2200)
+MAX_TRIALS = 10_000
+
+
+def _beside_study(path: Path, info: ValidationInfo) -> Path:
+    if not str(path).isprintable():
+        raise ValueError(BACKSLASHES)
+    return ((info.context or Path()) / path.expanduser()).resolve()
+
+
+def _day(given: Any) -> date:
+    try:
+        day = date.fromisoformat(str(given).removesuffix(" 00:00:00"))
+    except ValueError:
+        raise ValueError(f"write the day {given} in the form 2024-07-31") from None
+    if day.year not in YEARS:
+        raise ValueError(f"the year of {day} must lie from {YEARS[0]} to {YEARS[-1]}")
+    return day
+
+
+def _distinct(names: list[str]) -> list[str]:
+    if repeated := {name for name in names if names.count(name) > 1}:
+        raise ValueError(f"listed twice: {', '.join(sorted(repeated))}")
+    return names
+
+
+Day = Annotated[date, BeforeValidator(_day)]
+StudyPath = Annotated[Path, AfterValidator(_beside_study)]
+Names = Annotated[list[str], Field(max_length=20_000), AfterValidator(_distinct)]
+Ablation = Literal["no-news", "shuffled-news", "ohlcv-only"]
+
+
+class Period(NamedTuple):
+    """Both ends are included."""
+
+    start: Day
+    end: Day
+
+
+class Data(Settings):
+    prices: StudyPath
+    features: StudyPath | None = None
+    tickers: Annotated[Names, Field(min_length=1)] | None = None  # by default, all in the prices
+    train: Period | None = None
+    validation: Period | None = None
+    test: Period
+    adjust: bool = True
+    # For files that leave these open:
+    timezone: str | None = None
+    date_order: DateOrder | None = None
+    decimal: DecimalMark | None = None
+    price_columns: dict[str, str] | None = None  # our name for a column, and the file's
+    feature_columns: dict[str, str] | None = None
+
+    @field_validator("tickers", mode="before")
+    @classmethod
+    def _upper_case(cls, tickers: Any) -> Any:
+        return [str(name).strip().upper() for name in tickers] if type(tickers) is list else tickers
+
+    @field_validator("train", "validation", "test", mode="before")
+    @classmethod
+    def _two_days(cls, period: Any) -> Any:
+        if period is not None and not (isinstance(period, list | tuple) and len(period) == 2):
+            raise ValueError("write the first and the last day, as in [2024-08-01, 2025-02-27]")
+        return period
+
+    @property
+    def periods(self) -> dict[str, Period]:
+        named = {"train": self.train, "validation": self.validation, "test": self.test}
+        return {name: period for name, period in named.items() if period}
+
+    @model_validator(mode="after")
+    def _in_order(self) -> Self:
+        for name, period in self.periods.items():
+            if period.start > period.end:
+                raise ValueError(f"{name} starts on {period.start}, after its end on {period.end}")
+        for (earlier, first), (later, second) in pairwise(self.periods.items()):
+            if first.end >= second.start:
+                raise ValueError(
+                    f"{earlier} must end before {later} starts, but runs to {first.end}, "
+                    f"and {later} from {second.start}"
+                )
+        return self
+
+
+class Compare(Settings):
+    baselines: Names = Field(default=["buy-and-hold", "equal-weight", "momentum", "ma-20", "macd"])
+    index: str | None = Field(default=None, min_length=1)  # a ticker in the prices, bought and held
+    risk_free: float = Field(default=0, gt=-1, lt=1)  # a year, as a fraction
+    ablations: list[Ablation] | None = None  # by default both, if there are features
+    # The validation Sharpe ratio of every setting that was tried. `primo tune` writes it.
+    tuning_sharpes: list[float] = Field(default=[])
+    finrl_steps: PositiveInt | None = None  # of the finrl-* baselines; by default the paper's
+
+    @field_validator("baselines")
+    @classmethod
+    def _known_baselines(cls, names: list[str]) -> list[str]:
+        names = _distinct([name.strip().lower() for name in names])
+        for name in names:
+            if name not in FINRL_BASELINES:
+                named_baseline(name)
+        return names
+
+    @field_validator("index")
+    @classmethod
+    def _as_ticker(cls, index: str | None) -> str | None:
+        return index and index.strip().upper()
+
+
+class WalkForward(Settings):
+    every: PositiveInt  # bars between retrainings
+    window: Literal["growing", "rolling"] = "growing"
+
+
+class Span(Settings):
+    """The values from `low` to `high`, whole if the setting is."""
+
+    low: int | float
+    high: int | float
+    log: bool = False
+
+    @model_validator(mode="after")
+    def _rising(self) -> Self:
+        if self.low >= self.high or (self.log and self.low <= 0):
+            raise ValueError("low must be under high, and above 0 on a log scale")
+        return self
+
+
+Options = Annotated[
+    Annotated[list[Any], Field(min_length=1), Tag("list")] | Annotated[Span, Tag("span")],
+    Discriminator(lambda given: "span" if isinstance(given, dict | Span) else "list"),
+]
+
+
+class Tune(Settings):
+    method: Literal["grid", "tpe"] = "grid"
+    trials: int = Field(20, ge=1, le=MAX_TRIALS)  # of TPE; a grid tries every combination
+    space: dict[str, Options] = Field(min_length=1)
+
+    @field_validator("space")
+    @classmethod
+    def _settings_only(cls, space: dict[str, Any]) -> dict[str, Any]:
+        if fixed := space.keys() & {"seeds", "algorithm", "preset"}:
+            raise ValueError(f"{', '.join(sorted(fixed))} cannot be tuned")
+        return space
+
+    @model_validator(mode="after")
+    def _countable(self) -> Self:
+        if self.method != "grid":
+            return self
+        size = 1
+        for name, options in self.space.items():
+            if isinstance(options, Span):
+                raise ValueError(f'a grid needs a list of values for {name}, or method = "tpe"')
+            size *= len(options)
+        if size > MAX_TRIALS:
+            raise ValueError(f'a grid has at most {MAX_TRIALS:,} points; use method = "tpe"')
+        return self
+
+
+class Study(Settings):
+    data: Data
+    market: SerializeAsAny[Rules] = Field({}, validate_default=True)
+    agent: SerializeAsAny[AgentSettings] | None = None
+    compare: Compare = Compare()
+    walk_forward: WalkForward | None = None
+    tune: Tune | None = None
+    _source: str = "The study"  # what messages call it
+
+    @field_validator("market", mode="before")
+    @classmethod
+    def _rules_of_env(cls, table: Any) -> Any:
+        return market_rules(**table) if isinstance(table, dict) else table
+
+    @field_validator("agent", mode="before")
+    @classmethod
+    def _settings_of_algorithm(cls, table: Any, info: ValidationInfo) -> Any:
+        if "market" not in info.data:
+            return None
+        return (
+            agent_settings(info.data["market"].env, **table) if isinstance(table, dict) else table
+        )
+
+    @model_validator(mode="after")
+    def _complete(self) -> Self:
+        if self.trains and not self.data.train:
+            raise ValueError("an agent needs train = [first day, last day] under [data]")
+        if self.agent and set(self.ablations) - {"ohlcv-only"} and not self.data.features:
+            raise ValueError("the news ablations need features under [data]")
+        if not self.agent and not self.compare.baselines:
+            raise ValueError("there is nothing to run; add [agent], or name a baseline")
+        return self
+
+    @property
+    def trains(self) -> bool:
+        return bool(self.agent) or any(name in FINRL_BASELINES for name in self.compare.baselines)
+
+    @property
+    def ablations(self) -> list[Ablation]:
+        if self.compare.ablations is not None:
+            return list(dict.fromkeys(self.compare.ablations))
+        return ["no-news", "shuffled-news"] if self.data.features else []
+
+    def changed(self, **tables: dict[str, Any]) -> "Study":
+        """This study with some keys replaced, as in `changed(market={"cost_bps": 10})`."""
+        whole = self.model_dump(exclude_unset=True)
+        changes = {name: (whole.get(name) or {}) | keys for name, keys in tables.items()}
+        return parse_study(whole | changes, source=self._source)
+
+    def reading(self, kind: Literal["prices", "features"], **changes: Any) -> dict[str, Any]:
+        """The options with which `read_prices` or `read_features` reads this study's files."""
+        options = self.data.model_dump(include={"tickers", "timezone", "date_order", "decimal"})
+        columns = self.data.price_columns if kind == "prices" else self.data.feature_columns
+        return options | {"columns": columns, "exchange": self.market.exchange} | changes
+
+    @contextmanager
+    def blamed(self, key: str = "") -> Iterator[None]:
+        """Put the study's file, and the `key` in it, before the message of a mistake."""
+        try:
+            yield
+        except InputError as error:
+            raise InputError(": ".join(filter(None, [self._source, key, str(error)]))) from None
+
+
+def load_study(source: Study | str | Path) -> Study:
+    """Read a study file, whose paths are relative to it, or the study in a run's run.json."""
+    if isinstance(source, Study):
+        return source
+    path = Path(source)
+    try:
+        text = path.read_text(encoding="utf-8-sig")
+        tables = json.loads(text)["study"] if path.suffix == ".json" else tomllib.loads(text)
+    except OSError as error:
+        raise InputError(f"{path} cannot be read: {error.strerror}. Check the path.") from None
+    except (ValueError, LookupError, TypeError) as error:
+        hint = f" Text needs quotes, a day is written 2024-07-31, and {BACKSLASHES}."
+        raise InputError(f"{path} is not a study in TOML and UTF-8: {error}.{hint}") from None
+    return parse_study(tables, path)
+
+
+def parse_study(
+    tables: dict[str, Any], path: Path | None = None, *, source: str = "The study"
+) -> Study:
+    """A study from its tables. Without the `path` of a file, its paths are the working folder's."""
+    source = str(path or source)
+    try:
+        study = Study.model_validate(tables, context=path and path.parent)
+    except ValidationError as error:
+        raise invalid_settings(source, error) from None
+    study._source = source
+    return study

@@ -1,0 +1,1 @@
+"""The PrimoRL environment, its rewards, and every environment by name."""

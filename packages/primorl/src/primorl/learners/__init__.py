@@ -1,0 +1,1 @@
+"""Agents and baselines, each behind the one learner interface."""

@@ -1,0 +1,124 @@
+"""The paper's comparison: agents trained in FinRL's own environment, trading on our ledger.
+
+They see what FinRL shows them: cash, prices, holdings and its eight indicators, unscaled and
+without news.
+"""
+
+import contextlib
+import importlib
+import importlib.util
+import io
+import sys
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import torch
+from gymnasium import spaces
+from safetensors.torch import load_file, save_file
+from stable_baselines3.common.utils import ConstantSchedule
+
+from primorl.catalogue import PAPER
+from primorl.learners.sb3.agent import WEIGHTS
+from primorl.learners.sb3.algorithms import CLASSES
+from primorl.learners.sb3.training import small_network_mode
+from qtcore.arrays import Floats
+from qtcore.data.panel import Panel
+from qtcore.envs.rules import Rules
+from qtcore.errors import InputError, require_extra
+from qtcore.execution.backtesting import Trader
+from qtcore.execution.ledger import BASIS_POINT, Ledger
+
+HMAX = 1_000
+REWARD_SCALING = 1e-4
+PAPER_OPTIONS = {
+    "ppo": ("n_steps", "batch_size", "learning_rate", "ent_coef"),
+    "a2c": ("n_steps", "learning_rate", "ent_coef"),
+    "sac": ("batch_size", "learning_rate"),
+}
+
+
+def finrl_module(name: str) -> ModuleType:
+    """Import `finrl.<name>` without FinRL's `__init__`, which needs brokers' clients."""
+    require_extra("finrl", "finrl", "stockstats", "matplotlib")
+    if "finrl" not in sys.modules:
+        spec: Any = importlib.util.find_spec("finrl")
+        sys.modules["finrl"] = importlib.util.module_from_spec(spec)
+    return importlib.import_module(f"finrl.{name}")
+
+
+def stock_trading_env(
+    tickers: list[str], close: Floats, columns: dict[str, Floats], rules: Rules, hmax: int = HMAX
+) -> Any:
+    """FinRL's `StockTradingEnv` on (T, N) arrays, with the cash and the fee rate of `rules`."""
+    days, width = close.shape
+    day = np.arange(days).repeat(width)
+    table = {"date": day, "tic": np.tile(tickers, days), "close": close.ravel()}
+    costs = [rules.cost_bps * BASIS_POINT] * width
+    return finrl_module("meta.env_stock_trading.env_stocktrading").StockTradingEnv(
+        df=pd.DataFrame(table | {name: grid.ravel() for name, grid in columns.items()}, index=day),
+        stock_dim=width,
+        hmax=hmax,
+        initial_amount=rules.cash,
+        num_stock_shares=[0] * width,
+        buy_cost_pct=costs,
+        sell_cost_pct=costs,
+        reward_scaling=REWARD_SCALING,
+        state_space=1 + (2 + len(columns)) * width,
+        action_space=width,
+        tech_indicator_list=list(columns),
+        print_verbosity=sys.maxsize,
+    )
+
+
+def train_finrl(
+    algorithm: str, panel: Panel, rules: Rules, seed: int, folder: Path, steps: int | None = None
+) -> None:
+    """Train with the paper's settings on the period of `panel`, and save the weights."""
+    gaps = np.isnan(panel.candles.close[panel.first :]).sum(axis=1)
+    complete = panel.first + np.flatnonzero(gaps == 0)
+    if len(complete) < 2:
+        raise InputError("FinRL needs training days on which every ticker has a bar.")
+    columns = {name: grid[complete] for name, grid in _indicators(panel).items()}
+    env = stock_trading_env(panel.tickers, panel.candles.close[complete], columns, rules)
+    paper = PAPER["primorl"][algorithm]
+    options = {name: paper[name] for name in PAPER_OPTIONS[algorithm]}
+    with small_network_mode(), contextlib.redirect_stdout(io.StringIO()):
+        model = CLASSES[algorithm][0]("MlpPolicy", env, seed=seed, device="cpu", **options)
+        model.learn(steps or paper["steps"])
+    save_file(model.policy.state_dict(), folder / WEIGHTS)
+
+
+def finrl_trader(algorithm: str, folder: Path, panel: Panel) -> Trader:
+    """Open saved weights. The trader shows them FinRL's state as of each of our decisions."""
+    known = np.hstack(list(_indicators(panel).values()))
+    known = np.pad(known, [(panel.clock.bar_lag, 0), (0, 0)])[panel.first :]
+    width = len(panel.tickers)
+    state_space = spaces.Box(-np.inf, np.inf, (1 + 2 * width + known.shape[1],))
+    policy_class = CLASSES[algorithm][0].policy_aliases["MlpPolicy"]
+    policy = policy_class(state_space, spaces.Box(-1, 1, (width,)), ConstantSchedule(0))
+    policy.load_state_dict(load_file(folder / WEIGHTS))
+
+    def trader(ledger: Ledger) -> Floats:
+        row, cash, shares = ledger.accounts[:3]
+        state = np.concatenate([cash, ledger.last_price[row[0]], shares[0], known[row[0]]])
+        with torch.inference_mode():
+            action = policy._predict(torch.tensor(state[None], dtype=torch.float32), True)
+        return ledger.placeable(action.numpy().clip(-1, 1) * HMAX)
+
+    return trader
+
+
+def _indicators(panel: Panel) -> dict[str, Floats]:
+    """FinRL's indicators (T, N) as of each close, without its filling from later days."""
+    names = finrl_module("config").INDICATORS
+    wrap = importlib.import_module("stockstats").wrap
+    tables = []
+    for ticker in range(len(panel.tickers)):
+        candles = pd.DataFrame(panel.candles.take((slice(None), ticker))._asdict()).dropna()
+        table = pd.DataFrame(wrap(candles)[names]) if len(candles) else pd.DataFrame(columns=names)
+        tables.append(table.reindex(range(len(panel))).ffill().to_numpy(float))
+    values = np.nan_to_num(np.stack(tables, axis=1), posinf=0, neginf=0)
+    return {name: values[:, :, column] for column, name in enumerate(names)}

@@ -1,0 +1,1 @@
+"""Stable-Baselines3's algorithms on the batched market."""

@@ -1,0 +1,96 @@
+"""From settings to Stable-Baselines3's algorithms and policies."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from stable_baselines3 import A2C, DDPG, PPO, SAC, TD3
+from stable_baselines3.common.base_class import BaseAlgorithm
+from stable_baselines3.common.noise import NormalActionNoise
+from stable_baselines3.common.policies import BasePolicy
+from stable_baselines3.common.utils import ConstantSchedule, LinearSchedule
+
+from primorl.learners.sb3.dqn import DoubleDQN, EpisodicDQN, QPolicy
+from primorl.learners.sb3.encoders import GridConvolution, TickerBlocks, TimeConvolution
+from primorl.learners.sb3.policies import SharedActorCritic, SharedSAC, SharedTD3
+from primorl.learners.sb3.settings import AgentSettings, DQNSettings, OnPolicySettings
+from primorl.learners.sb3.vec_env import MarketVecEnv
+from qtcore.envs.observations import observation_space
+from qtcore.envs.rules import Rules
+
+# Each algorithm, and our policy for it.
+CLASSES: dict[str, tuple[Any, type[BasePolicy]]] = {
+    "ppo": (PPO, SharedActorCritic),
+    "a2c": (A2C, SharedActorCritic),
+    "sac": (SAC, SharedSAC),
+    "td3": (TD3, SharedTD3),
+    "ddpg": (DDPG, SharedTD3),
+    "dqn": (EpisodicDQN, QPolicy),
+    "ddqn": (DoubleDQN, QPolicy),
+    "dueling-ddqn": (DoubleDQN, QPolicy),
+}
+MIN_UPDATES_TO_ANNEAL = 8
+OUR_SETTINGS = set(AgentSettings.model_fields) - {"gamma"} | {"log_std_init", "dropout"}
+
+
+def make_algorithm(settings: AgentSettings, env: MarketVecEnv, seed: int) -> BaseAlgorithm:
+    tickers = len(env.market.panel.tickers)
+    policy, policy_options = _policy(settings, tickers, env.market.rules.window)
+    options = settings.model_dump(exclude=OUR_SETTINGS)
+    if "exploration_noise" in options:
+        spread = np.full(tickers, options.pop("exploration_noise"))
+        options["action_noise"] = NormalActionNoise(np.zeros(tickers), spread)
+    if "learning_starts" in options:
+        options["learning_starts"] = min(options["learning_starts"], settings.steps // 4)
+    # The last update of an annealed run is at a rate of 0, and a short run has none to spare.
+    updates = settings.steps / (settings.copies * options.get("n_steps", 1))
+    rate, anneal = settings.learning_rate, settings.anneal and updates >= MIN_UPDATES_TO_ANNEAL
+    return CLASSES[settings.algorithm][0](
+        policy,
+        env,
+        learning_rate=LinearSchedule(rate, 0, 1) if anneal else rate,
+        policy_kwargs=policy_options,
+        seed=seed,
+        device="cpu",  # networks this small train slower on a GPU
+        **options,
+    )
+
+
+def make_policy(settings: AgentSettings, rules: Rules, tickers: int, columns: int) -> BasePolicy:
+    """A policy of the shape that `make_algorithm` trains, for acting with saved weights."""
+    policy, options = _policy(settings, tickers, rules.window)
+    # A real optimiser would import torch's compiler, which takes longer than a back-test.
+    options["optimizer_class"] = lambda *_, **__: None
+    seen = observation_space(tickers, rules.window, columns)
+    return policy(seen, rules.action_space(tickers), ConstantSchedule(0), **options)
+
+
+def _policy(settings: AgentSettings, tickers: int, window: int) -> tuple[Any, dict[str, Any]]:
+    algorithm, policy = CLASSES[settings.algorithm]
+    options: dict[str, Any] = {
+        "net_arch": settings.hidden,
+        "optimizer_kwargs": {
+            "fused": True,
+            "eps": 1e-5,
+            "weight_decay": settings.l2 or settings.weight_decay,
+            "decoupled_weight_decay": not settings.l2,
+        },
+        "optimizer_class": torch.optim.Adam,
+    }
+    if isinstance(settings, OnPolicySettings):
+        options["log_std_init"] = settings.log_std_init
+    if settings.algorithm == "ddpg":
+        options["n_critics"] = 1
+    if isinstance(settings, DQNSettings):
+        options |= {"dropout": settings.dropout, "duelling": settings.algorithm == "dueling-ddqn"}
+    elif not settings.shared:
+        policy = algorithm.policy_aliases["MlpPolicy"]
+
+    if settings.channels:
+        shape = {"tickers": tickers, "window": window, "channels": settings.channels}
+        encoder = TimeConvolution if settings.shared else GridConvolution
+        options |= {"features_extractor_class": encoder, "features_extractor_kwargs": shape}
+    elif settings.shared:
+        shape = {"tickers": tickers}
+        options |= {"features_extractor_class": TickerBlocks, "features_extractor_kwargs": shape}
+    return policy, options

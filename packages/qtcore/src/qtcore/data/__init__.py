@@ -1,0 +1,1 @@
+"""Prices, indicators and features, laid on the clock as a panel."""

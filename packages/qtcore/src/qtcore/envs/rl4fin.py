@@ -1,0 +1,58 @@
+"""The RL4FIN environment (Paduraru, Patilea and Iordache, 2024), as rules on the one ledger."""
+
+from functools import partial
+from typing import Any, ClassVar, Literal
+
+import gymnasium
+import numpy as np
+from pydantic import Field
+
+from qtcore.arrays import Flags, Floats
+from qtcore.data.bars import Candles
+from qtcore.data.indicators import rl4fin_indicators
+from qtcore.envs.rewards import Reward, Step
+from qtcore.envs.rules import Rules
+from qtcore.errors import InputError
+from qtcore.execution.ledger import Ledger
+
+LONG, HOLD, SHORT = range(3)
+
+
+class RL4FINRules(Rules):
+    """One ticker, all in: 0 goes long, 1 holds and 2 goes short.
+
+    To hold is to be out of the market, or with `hold = "keep"` to make no trade. A position that
+    is already on the chosen side is left as it is. The reward is the account's return, less
+    `hold_penalty` for holding, which is never taken from the account.
+    """
+
+    paper: ClassVar = {"fill": "close"}
+    action_names: ClassVar = ("long", "hold", "short")
+    single_ticker: ClassVar = True
+
+    env: Literal["rl4fin"] = "rl4fin"
+    shorts: bool = True
+    episode_length: int | None = Field(200, ge=2)
+    hold: Literal["flat", "keep"] = "flat"
+    hold_penalty: float = Field(1e-3, ge=0)
+
+    def indicators(self, candles: Candles) -> dict[str, Floats]:
+        return rl4fin_indicators(candles)
+
+    def action_space(self, tickers: int) -> gymnasium.spaces.Discrete[np.int64]:
+        if tickers != 1:
+            raise InputError("rl4fin trades one ticker. Name one, or set per_ticker = true.")
+        return gymnasium.spaces.Discrete(3)
+
+    def orders(self, actions: Any, ledger: Ledger, ready: Flags) -> Floats:
+        row, _, shares = ledger.accounts[:3]
+        sides = np.array([1, 0 if self.hold == "flat" else np.nan, -1])
+        side = sides[actions.reshape(shares.shape)]
+        return ledger.orders_for(np.where(ready[row] & (side != np.sign(shares)), side, np.nan))
+
+    def make_reward(self, ledger: Ledger, volatility: float) -> Reward:
+        return partial(_return_less_penalty, self.hold_penalty)
+
+
+def _return_less_penalty(penalty: float, step: Step) -> Floats:
+    return step.returns - penalty * (step.actions.ravel() == HOLD)

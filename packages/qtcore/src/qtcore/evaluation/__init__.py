@@ -1,0 +1,1 @@
+"""Measures of an account, and tests of whether a result was luck."""

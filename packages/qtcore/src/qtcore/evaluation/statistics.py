@@ -1,0 +1,189 @@
+"""Was it luck? Tests of the difference between two strategies, and of one Sharpe ratio."""
+
+import math
+from collections.abc import Sequence
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
+from arch.bootstrap import CircularBlockBootstrap
+from numpy.typing import ArrayLike
+from scipy.special import ndtr, ndtri, stdtr, stdtrit
+
+from qtcore.arrays import Floats, Integers
+from qtcore.evaluation.metrics import FLAT, excess_returns, sharpe_ratio
+
+LEVEL = 0.05
+POWER = 0.8
+RESAMPLES = 2_000
+# With fewer bars a bootstrap has too little to draw from, and no difference is declared.
+MIN_BARS = 20
+# Longer series are resampled in runs of neighbouring bars, which bounds time and memory.
+MAX_RUNS = 1_000
+SAME_SHARPE = 1e-9
+
+
+class Sharpes(NamedTuple):
+    """Each seed's Sharpe ratio as `observed` (S,), and on `resampled` bars (RESAMPLES, S).
+
+    All series of one length are resampled on the same bars, which pairs their comparison.
+    """
+
+    observed: Floats
+    resampled: Floats
+    bars: int
+
+
+class Difference(NamedTuple):
+    """A difference in mean Sharpe ratio, its 95% interval, and its two-sided p-value.
+
+    The standard error has two independent parts: the luck of the days, and that of the seeds.
+    """
+
+    estimate: float
+    low: float
+    high: float
+    p_value: float
+    days_error: float
+    seeds_error: float
+
+
+class Significance(NamedTuple):
+    statistic: float
+    p_value: float
+
+
+def compare_sharpes(
+    returns: Floats, against: Floats, periods_per_year: float, risk_free: float = 0.0
+) -> Difference:
+    """Test whether two strategies' Sharpe ratios differ. Returns are (T,), or (seeds, T)."""
+    ours, theirs = (
+        resample_sharpes(side, periods_per_year, risk_free) for side in (returns, against)
+    )
+    return sharpe_difference(ours, theirs)
+
+
+def resample_sharpes(returns: Floats, periods_per_year: float, risk_free: float = 0.0) -> Sharpes:
+    """Circular block bootstrap of the Sharpe ratio of `returns`, shaped (T,) or (seeds, T)."""
+    returns = np.atleast_2d(np.asarray(returns, np.float64))
+    bars = returns.shape[1]
+    starts, counts = _resampling(bars)
+    powers = np.vstack([np.ones(bars), returns, returns**2])
+    sums = counts @ np.add.reduceat(powers, starts, axis=1).T
+    mean, mean_square = np.hsplit(sums[:, 1:] / sums[:, :1], 2)
+    variance = (mean_square - mean**2) * bars / (bars - 1)
+    moves = variance > FLAT * mean_square + FLAT**2
+    excess = excess_returns(mean, periods_per_year, risk_free)
+    resampled = np.where(
+        moves, excess * np.sqrt(periods_per_year / np.where(moves, variance, 1)), 0
+    )
+    return Sharpes(sharpe_ratio(returns, periods_per_year, risk_free), resampled, bars)
+
+
+def sharpe_difference(ours: Sharpes, theirs: Sharpes) -> Difference:
+    """Welch's t-test, on the bootstrap's variance over days plus the variance over seeds."""
+    if ours.bars != theirs.bars:
+        raise ValueError(f"Returns of {ours.bars} and {theirs.bars} bars cannot be paired.")
+    estimate = float(ours.observed.mean() - theirs.observed.mean())
+    if ours.bars < MIN_BARS:
+        return Difference(estimate, -math.inf, math.inf, 1.0, math.inf, 0.0)
+
+    blocks = ours.bars / _block_length(ours.bars)
+    resampled = ours.resampled.mean(axis=1) - theirs.resampled.mean(axis=1)
+    days = float(resampled.var()) * blocks / (blocks - 1)
+    seeds, unsteadiness = 0.0, days**2 / (blocks - 1)
+    for side in (ours, theirs):
+        if (count := len(side.observed)) > 1:
+            between = side.observed.var(ddof=1) / count
+            # Seeds also differ by their own luck on these days, which `days` has counted already.
+            own_luck = (side.resampled - side.resampled.mean(axis=0)).var(axis=1, ddof=1).mean()
+            seeds += max(between - own_luck / count, 0.0)
+            unsteadiness += between**2 / (count - 1)
+
+    error = math.sqrt(days + seeds)
+    if error < SAME_SHARPE:
+        return Difference(estimate, estimate, estimate, 1.0, 0.0, 0.0)
+    freedom = max(error**4 / unsteadiness, 1.0)
+    margin = float(stdtrit(freedom, 1 - LEVEL / 2)) * error
+    p_value = float(2 * stdtr(freedom, -abs(estimate) / error))
+    return Difference(
+        estimate, estimate - margin, estimate + margin, p_value, days**0.5, seeds**0.5
+    )
+
+
+def holm(p_values: ArrayLike) -> Floats:
+    """P-values at which the chance of any false alarm among them is no more than the level."""
+    # statsmodels' version collects garbage on each call, which takes long once torch is loaded.
+    raw = np.asarray(p_values, np.float64)
+    order = raw.argsort()
+    stepped = np.maximum.accumulate(raw[order] * np.arange(len(raw), 0, -1))
+    return np.minimum(stepped, 1)[order.argsort()]
+
+
+def evidence_needed(estimate: float, error: float, comparisons: int = 1) -> float:
+    """How many times the data it takes to show a true difference of `estimate`, 4 times in 5."""
+    if abs(estimate) < SAME_SHARPE:
+        return math.inf
+    return float((ndtri(1 - LEVEL / 2 / comparisons) + ndtri(POWER)) * error / estimate) ** 2
+
+
+def diebold_mariano(loss: Floats, other_loss: Floats, horizon: int = 1) -> Significance:
+    """Test for equal mean loss, with the correction of Harvey, Leybourne and Newbold (1997).
+
+    The statistic is negative when `loss` is the smaller. The p-value is two-sided.
+    """
+    gap = np.asarray(loss) - np.asarray(other_loss)
+    bars, centred = len(gap), gap - gap.mean()
+    covariances = [centred[lag:] @ centred[: bars - lag] / bars for lag in range(horizon)]
+    variance = (covariances[0] + 2 * sum(covariances[1:])) / bars
+    if variance <= FLAT**2:
+        return Significance(0.0, 1.0)
+    correction = (bars + 1 - 2 * horizon + horizon * (horizon - 1) / bars) / bars
+    statistic = float(gap.mean() * math.sqrt(correction / variance))
+    return Significance(statistic, float(2 * stdtr(bars - 1, -abs(statistic))))
+
+
+def deflated_sharpe(
+    returns: Floats,
+    periods_per_year: float,
+    trial_sharpes: Sequence[float] = (),
+    risk_free: float = 0.0,
+) -> float:
+    """The confidence that the true Sharpe ratio beats the best of so many trials without skill.
+
+    This is the ratio of Bailey and López de Prado (2014). `trial_sharpes` are annualised. With
+    fewer than two, the bar to beat is 0. A flat account scores 0.
+    """
+    if returns.std() <= FLAT:
+        return 0.0
+    sharpe = float(sharpe_ratio(returns, periods_per_year, risk_free)) / periods_per_year**0.5
+    standard = (returns - returns.mean()) / returns.std()
+    skew, kurtosis = np.mean(standard**3), np.mean(standard**4)
+    variance = max(1 - skew * sharpe + (kurtosis - 1) / 4 * sharpe**2, FLAT) / (len(returns) - 1)
+    hurdle = luckiest_sharpe(trial_sharpes) / periods_per_year**0.5
+    return float(ndtr((sharpe - hurdle) / math.sqrt(variance)))
+
+
+def luckiest_sharpe(trial_sharpes: Sequence[float]) -> float:
+    """The expected best of as many trials without skill, with the same spread."""
+    if (trials := len(trial_sharpes)) < 2:
+        return 0.0
+    gamma = np.euler_gamma
+    best = (1 - gamma) * ndtri(1 - 1 / trials) + gamma * ndtri(1 - 1 / (trials * math.e))
+    return float(np.std(trial_sharpes, ddof=1) * best)
+
+
+def _block_length(bars: int) -> int:
+    """About the cube root of the length, in whole runs."""
+    run = math.ceil(bars / MAX_RUNS)
+    return run * max(round(bars ** (1 / 3) / run), 1)
+
+
+@lru_cache(maxsize=2)
+def _resampling(bars: int) -> tuple[Integers, Floats]:
+    """The first bar of each run, and how often each resample draws each run."""
+    run = math.ceil(bars / MAX_RUNS)
+    starts = np.arange(0, bars, run)
+    bootstrap = CircularBlockBootstrap(_block_length(bars) // run, starts, seed=0)
+    draws = (bootstrap.update_indices() for _ in range(RESAMPLES))
+    return starts, np.array([np.bincount(drawn, minlength=len(starts)) for drawn in draws], float)

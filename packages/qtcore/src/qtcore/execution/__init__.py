@@ -1,0 +1,1 @@
+"""The broker's terms, the ledger that applies them, and back-tests."""

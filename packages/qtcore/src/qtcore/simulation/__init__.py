@@ -1,0 +1,1 @@
+"""Simulated markets, in which the best possible trader is known."""

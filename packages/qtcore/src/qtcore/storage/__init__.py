@@ -1,0 +1,1 @@
+"""Files that appear whole, folders that resume, and the records kept beside them."""

@@ -1,0 +1,1 @@
+"""Strategies that are functions of the past."""

@@ -1,0 +1,77 @@
+"""Strategies as plain functions, which are shown the past and nothing else."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+
+from qtcore.arrays import Flags, Floats
+from qtcore.data.bars import Candles
+from qtcore.errors import InputError
+from qtcore.execution.backtesting import Trader
+from qtcore.execution.ledger import Ledger
+
+
+@dataclass(frozen=True)
+class History:
+    """What is known at one decision. Arrays are read-only, with the latest row last."""
+
+    tickers: list[str]
+    step: int  # decisions already taken in this period
+    candles: Candles  # (bars, N), NaN where a ticker had no bar
+    close: Floats  # (bars, N), with the last close carried over a missing bar
+    listed: Flags  # (N,) whether each ticker has the latest bar
+    news: dict[str, Floats]  # (decisions, N) for each feature
+    weights: Floats  # (N,) the account now
+    periods_per_year: float
+
+
+# Gives target weights, in the order of the tickers or by ticker. NaN leaves one holding as it is,
+# None leaves them all, and a ticker left out of a mapping is sold.
+Strategy = Callable[[History], ArrayLike | Mapping[str, float] | None]
+
+
+def follow(strategy: Strategy) -> Trader:
+    """The trader that orders whatever brings the account to the strategy's weights."""
+
+    def trader(ledger: Ledger) -> Floats:
+        weights = _in_order(strategy(_history(ledger)), ledger.panel.tickers)
+        return ledger.orders_for(weights[None])
+
+    return trader
+
+
+def _history(ledger: Ledger) -> History:
+    panel, step = ledger.panel, int(ledger.accounts.row[0])
+    now, lag = panel.first + step, panel.clock.bar_lag
+    news = _read_only(panel.news[: now + 1])
+    return History(
+        tickers=panel.tickers,
+        step=step,
+        candles=Candles(*map(_read_only, panel.candles.take(slice(now + 1 - lag)))),
+        close=_read_only(panel.last_price[lag : now + 1]),
+        listed=panel.listed[now].copy(),
+        news={name: news[:, :, column] for column, name in enumerate(panel.news_names)},
+        weights=ledger.weights()[0],
+        periods_per_year=panel.periods_per_year,
+    )
+
+
+def _read_only(view: Floats) -> Floats:
+    view.flags.writeable = False
+    return view
+
+
+def _in_order(weights: ArrayLike | Mapping[str, float] | None, tickers: list[str]) -> Floats:
+    if weights is None:
+        return np.full(len(tickers), np.nan)
+    if isinstance(weights, Mapping | pd.Series):
+        if strangers := set(weights.keys()) - set(tickers):
+            raise InputError(f"A strategy gave weights for {strangers}, which it does not trade.")
+        weights = [weights.get(ticker, 0.0) for ticker in tickers]
+    ordered = np.array(weights, np.float64, ndmin=1)
+    if ordered.shape != (len(tickers),):
+        raise InputError(f"A strategy gave {ordered.size} weights for {len(tickers)} ticker(s).")
+    return ordered

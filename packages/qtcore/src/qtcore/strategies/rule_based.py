@@ -1,0 +1,157 @@
+"""Rule-based strategies. Each function makes a fresh one, which serves a single back-test."""
+
+import warnings
+from collections.abc import Sequence
+
+import numpy as np
+
+from qtcore.arrays import Flags, Floats
+from qtcore.strategies.history import History, Strategy
+
+# A ticker without a bar for this long is taken to be gone, and no cash waits for it.
+GONE_AFTER = 5
+MONTHS_PER_YEAR = 12
+# Older closes weigh less than a rounding error in MACD's slowest average.
+MACD_MEMORY = 500
+MEAN_VARIANCE_CAP = 0.5
+MEAN_VARIANCE_MIN_BARS = 30
+
+
+def buy_and_hold() -> Strategy:
+    """Split the cash equally and never sell. A ticker's part waits for its first bar."""
+
+    def strategy(history: History) -> Floats | None:
+        waiting = history.weights == 0
+        if not (waiting & history.listed).any():
+            return None
+        recent_bar = np.isfinite(history.candles.close[-GONE_AFTER:]).any(axis=0)
+        waiting &= recent_bar | np.isnan(history.close[-1])
+        part = (1 - history.weights.sum()) / waiting.sum()
+        return np.where(waiting & history.listed, part, np.nan)
+
+    return strategy
+
+
+def equal_weight() -> Strategy:
+    """Return to equal weights at every bar."""
+
+    def strategy(history: History) -> Floats:
+        return np.where(history.listed, _equal_part(history), np.nan)
+
+    return strategy
+
+
+def momentum() -> Strategy:
+    """Hold each ticker while its close is above the close before."""
+    return moving_average(2)
+
+
+def moving_average(bars: int) -> Strategy:
+    """Hold each ticker while its close is above the mean of its last `bars` closes."""
+
+    def strategy(history: History) -> Floats | None:
+        if len(history.close) < bars:
+            return None
+        # The mean of equal prices can round to just below them; that of their differences cannot.
+        above = (history.close[-1] - history.close[-bars:]).mean(axis=0) > 0
+        return in_or_out(history, buy=above, sell=~above)
+
+    return strategy
+
+
+def macd(fast: int = 12, slow: int = 26, signal: int = 9) -> Strategy:
+    """Hold each ticker while its MACD is above the signal line."""
+    averages = [_ExponentialAverage(span) for span in (fast, slow, signal)]
+    fast_line, slow_line, signal_line = averages
+
+    def strategy(history: History) -> Floats | None:
+        if len(history.close) == 0:
+            return None
+        for close in history.close[-MACD_MEMORY if history.step == 0 else -1 :]:
+            line = fast_line.add(close) - slow_line.add(close)
+            above = line > signal_line.add(line)
+        return in_or_out(history, buy=above, sell=~above)
+
+    return strategy
+
+
+def random_trades(seed: int | Sequence[int], buy: float = 0.2, sell: float = 0.2) -> Strategy:
+    """Buy or sell each ticker at each bar with these chances, and otherwise leave it be."""
+    random = np.random.default_rng(seed)
+
+    def strategy(history: History) -> Floats:
+        draws = random.random(len(history.tickers))
+        return in_or_out(history, buy=draws < buy, sell=draws >= 1 - sell)
+
+    return strategy
+
+
+def mean_variance(risk_free: float = 0.0) -> Strategy:
+    """Each month, move to the weights that had the best Sharpe ratio over the past year."""
+    due = 0
+
+    def strategy(history: History) -> Floats | None:
+        nonlocal due
+        year = round(history.periods_per_year)
+        closes = history.close[-year - 1 :]
+        if history.step < due or len(closes) <= MEAN_VARIANCE_MIN_BARS:
+            return None
+        due = history.step + round(year / MONTHS_PER_YEAR)
+        usable = history.listed & np.isfinite(closes[0]) & (np.ptp(closes, axis=0) > 0)
+        returns = closes[1:, usable] / closes[:-1, usable] - 1
+        weights = np.zeros(len(usable))
+        if usable.any():
+            weights[usable] = _best_sharpe_weights(returns, (1 + risk_free) ** (1 / year) - 1)
+        return weights
+
+    return strategy
+
+
+def in_or_out(history: History, buy: Flags, sell: Flags) -> Floats:
+    """Weights that give a ticker its equal part on entry, and leave it alone until the exit."""
+    enters = buy & history.listed & (history.weights == 0)
+    return np.where(enters, _equal_part(history), np.where(sell, 0.0, np.nan))
+
+
+def _equal_part(history: History) -> float:
+    return 1 / max(int(np.sum(history.listed | (history.weights != 0))), 1)
+
+
+def _best_sharpe_weights(returns: Floats, risk_free: float) -> Floats:
+    """Long-only and capped. With no allowed mix above the risk-free rate, the least variance."""
+    tickers = returns.shape[1]
+    if tickers == 1:
+        return np.ones(1)
+    from skfolio.moments import LedoitWolf
+    from skfolio.optimization import MeanRisk, ObjectiveFunction
+    from skfolio.prior import EmpiricalPrior
+
+    # A cap of one half would leave two tickers no choice.
+    cap = MEAN_VARIANCE_CAP if tickers > 2 else 1.0
+    best_mean = np.sort(returns.mean(axis=0))[-round(1 / cap) :].mean()
+    model = MeanRisk(
+        objective_function=ObjectiveFunction.MAXIMIZE_RATIO
+        if best_mean > risk_free
+        else ObjectiveFunction.MINIMIZE_RISK,
+        prior_estimator=EmpiricalPrior(covariance_estimator=LedoitWolf()),
+        max_weights=cap,
+        risk_free_rate=risk_free,
+    )
+    with warnings.catch_warnings(action="ignore", category=UserWarning):
+        return np.clip(model.fit(returns).weights_, 0, cap)
+
+
+class _ExponentialAverage:
+    """Of each ticker's values so far, and NaN until `span` of them have been seen."""
+
+    def __init__(self, span: int) -> None:
+        self.span = span
+        self.seen: Floats = np.zeros(1)
+        self.mean: Floats = np.zeros(1)
+
+    def add(self, values: Floats) -> Floats:
+        self.seen = self.seen + np.isfinite(values)
+        # The first `span` values are averaged plainly, which is how TA-Lib starts too.
+        rate = np.where(self.seen > self.span, 2 / (self.span + 1), 1 / np.maximum(self.seen, 1))
+        self.mean = np.where(np.isnan(values), self.mean, self.mean + rate * (values - self.mean))
+        return np.where(self.seen >= self.span, self.mean, np.nan)

@@ -1,0 +1,112 @@
+"""The folder of runs, each opened once and again whenever its files or its data change."""
+
+import os
+import threading
+from collections.abc import Hashable
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from primogpt.backend import Backend
+from primolab.live.decisions import Decision, Desk
+from primolab.live.session import about
+from primolab.store.manifest import FILE_NAME, Manifest
+from primolab.store.saved import SavedRun
+from qtcore.errors import InputError
+from qtcore.storage.provenance import provenance_path
+
+
+@dataclass(frozen=True)
+class DataFiles:
+    """The latest data for every run. With none, each run reads its own study's files."""
+
+    prices: Path | None = None
+    features: Path | None = None
+    news: Path | None = None
+    companies: Path | None = None
+    timezone: str | None = None
+
+
+class UnknownRun(LookupError):
+    pass
+
+
+@dataclass
+class _Opened:
+    stamp: Hashable
+    run: SavedRun
+    desk: Desk | None = None
+    data_stamp: Hashable = None
+    lock: threading.Lock = field(default_factory=threading.Lock)
+
+
+class Library:
+    def __init__(self, folder: str | Path, data: DataFiles, scorer: Backend | None) -> None:
+        self.folder, self._data, self._scorer = Path(folder).resolve(), data, scorer
+        if not self.folder.is_dir() or (self.folder / FILE_NAME).exists():
+            raise InputError(f"{folder} is not a folder of runs. Name the folder that holds them.")
+        if data.news and (data.features or not scorer):
+            raise InputError("--news needs --model, and takes the place of --features.")
+        for path in filter(None, [data.prices, data.features, data.news, data.companies]):
+            if not path.exists():
+                raise InputError(f"{path} does not exist. Check the path.")
+        self._opened: dict[str, _Opened] = {}
+        self._lock = threading.Lock()
+
+    def describe(self) -> list[dict[str, Any]]:
+        """Each run that can be opened."""
+        runs = []
+        for name in sorted(path.name for path in self.folder.iterdir()):
+            with suppress(UnknownRun, InputError, OSError):
+                manifest = Manifest.read(self.file(name, FILE_NAME).parent)
+                study = manifest.study
+                data, market, agent = study.data, study.market, study.agent
+                runs.append(
+                    {"name": name, "refit": bool(manifest.refit)}
+                    | {"tickers": data.tickers or [], "test": data.test}
+                    | market.model_dump(include={"env", "fill", "per_ticker"})
+                    | (agent.model_dump(include={"algorithm", "seeds"}) if agent else {})
+                )
+        return runs
+
+    def file(self, name: str, file: str) -> Path:
+        """A file of the run in a folder directly in ours. Links that lead out are not followed."""
+        if Path(name).name == name and not name.startswith("."):
+            with suppress(OSError, ValueError, RuntimeError):
+                path = (self.folder / name / file).resolve()
+                marked = (self.folder / name / FILE_NAME).is_file()
+                if marked and path.is_relative_to(self.folder) and path.is_file():
+                    return path
+        self._opened.pop(name, None)
+        raise UnknownRun(name)
+
+    def decide(self, name: str, **account: Any) -> Decision:
+        manifest = self.file(name, FILE_NAME)
+        with self._lock, about("name"):
+            opened, stamp = self._opened.get(name), _stamp(manifest)
+            if opened is None or opened.stamp != stamp:
+                opened = self._opened[name] = _Opened(stamp, SavedRun(manifest.parent))
+        given, own = self._data, opened.run.study.data
+        features = given.features or own.features
+        watched = [given.prices or own.prices, features, features and provenance_path(features)]
+        with opened.lock:
+            # Stamped before reading, so that a file caught half-written is read again.
+            stamp = tuple(map(_stamp, filter(None, [*watched, given.news, given.companies])))
+            if opened.desk is None or opened.data_stamp != stamp:
+                opened.desk = Desk(opened.run, **vars(given), model=self._scorer)
+                opened.data_stamp = stamp
+            return opened.desk.decide(**account)
+
+
+def _stamp(path: Path) -> Hashable:
+    """Changes whenever a file does, or any file in a folder."""
+    try:
+        files = list(os.scandir(path)) if path.is_dir() else [path]
+        return frozenset(
+            (file.name, status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
+            for file in files
+            for status in [file.stat()]
+        )
+    except OSError:
+        return None

@@ -1,0 +1,204 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+from primolab import audit_study, parse_study
+from primolab.evaluation.audit import audit_inputs
+from qtcore import Clock, read_features, read_prices, simulate_market, write_table
+from qtcore.storage.provenance import Provenance, provenance_path
+from support.markets import write_study
+from support.studies import inputs_of
+
+PRICES = ["open", "high", "low", "close", "adj_close"]
+
+
+@pytest.fixture(scope="module")
+def market():
+    return simulate_market(2, 500, start="2022-01-03")
+
+
+def audit(market, /, prices=None, features=None, **tables):
+    prices = market.prices if prices is None else prices
+    features = market.features if features is None else features
+    return audit_inputs(inputs_of(prices, features, test=market.sessions[[100, -1]], **tables))
+
+
+def checks(said):
+    return [each.check for each in said]
+
+
+def authors_study(real_data, features):
+    data = {"prices": real_data / "prices", "features": features, "tickers": ["CRM", "NFLX"]}
+    periods = {"train": ["2022-04-05", "2024-07-31"], "test": ["2024-08-01", "2025-02-27"]}
+    return parse_study({"data": data | periods, "agent": {}})
+
+
+def test_the_authors_features_pass_as_given(real_data):
+    assert audit_study(authors_study(real_data, real_data / "primogpt")).findings == []
+
+
+def test_the_authors_features_are_flagged_when_stamped_before_their_days_open(real_data, tmp_path):
+    features = read_features(real_data / "primogpt")
+    features["available_at"] -= pd.Timedelta(hours=16)
+    write_table(features, tmp_path / "early.csv")
+    (finding,) = audit_study(authors_study(real_data, tmp_path / "early.csv")).findings
+    assert finding.check == "look-ahead"
+    assert "CRM's" in finding.message
+    assert "NFLX's" in finding.message
+
+
+@pytest.mark.parametrize("folder", ["prices", "prices-with-raw-close", "intraday"])
+def test_real_prices_pass_with_all_their_crashes(real_data, folder):
+    prices = read_prices(real_data / folder, timezone="America/New_York")
+    assert audit_inputs(inputs_of(prices, test=["2000-01-01", "2025-02-28"])).findings == []
+
+
+@pytest.mark.parametrize("tickers", [1, 5])
+def test_a_strong_but_honest_signal_passes(tickers):
+    for seed in range(5):
+        assert audit(simulate_market(tickers, 500, seed)).findings == []
+
+
+@pytest.mark.parametrize("fill", ["next-open", "close"])
+@pytest.mark.parametrize(("ahead", "share"), [(0, 1.0), (2, 1.0), (0, 0.08)])
+def test_a_feature_that_holds_a_future_return_is_flagged(market, fill, ahead, share):
+    prices = market.prices.groupby("ticker")["open" if fill == "next-open" else "close"]
+    future = (prices.shift(-1 - ahead) / prices.shift(-ahead) - 1).fillna(0)
+    told = np.random.default_rng(0).random(len(future)) < share
+    features = market.features[["ticker", "available_at"]].assign(oracle=-np.sign(future))[told]
+    (finding,) = audit(market, features=features, market={"fill": fill}).findings
+    assert "SIM1's oracle correlates -0." in finding.message
+    assert ("2 bar(s) later" if ahead else "traded on") in finding.message
+
+
+def after_split(market, ratio, columns=PRICES, volume=1.0):
+    prices = market.prices.copy()
+    later = (prices["ticker"] == "SIM2") & (prices["date"] >= "2023-03-01")
+    prices.loc[later, columns] /= ratio
+    prices.loc[later, "volume"] *= volume
+    return prices
+
+
+@pytest.mark.parametrize("interval", [None, "1w"])
+@pytest.mark.parametrize("ratio", [1.5, 2, 7, 20, 0.1])
+@pytest.mark.parametrize("volume", ["raw", "adjusted", "absent"])
+def test_an_unadjusted_split_is_flagged(market, ratio, volume, interval):
+    prices = after_split(market, ratio, volume={"raw": ratio, "adjusted": 1, "absent": 0}[volume])
+    prices["volume"] *= volume != "absent"
+    (finding,) = audit(market, prices, market={"interval": interval}).findings
+    assert "SIM2 opens" in finding.message
+    assert "2023-03-01" in finding.message
+
+
+def test_a_split_in_adj_close_is_a_finding_only_if_it_is_not_applied(market):
+    prices = after_split(market, 4, columns=PRICES[:4])
+    assert audit(market, prices).findings == []
+    assert checks(audit(market, prices, data={"adjust": False}).findings) == ["unadjusted split"]
+
+
+def test_a_crash_on_heavy_volume_is_no_split(market):
+    assert audit(market, after_split(market, 2, volume=15)).findings == []
+
+
+def test_faults_outside_the_studys_periods_do_not_count(market):
+    inputs = inputs_of(after_split(market, 2), test=["2023-09-01", "2023-12-01"])
+    assert audit_inputs(inputs).findings == []
+
+
+def test_a_close_outside_its_bar_is_flagged(market):
+    prices = market.prices.copy()
+    prices.loc[600, ["close", "adj_close"]] *= 1.2
+    (finding,) = audit(market, prices).findings
+    assert f"SIM1 on {prices.loc[600, 'date']:%Y-%m-%d}" in finding.message
+
+
+@pytest.mark.parametrize("how", ["rows missing", "no articles"])
+@pytest.mark.parametrize(("sessions", "kind"), [(4, None), (12, "remarks"), (40, "findings")])
+def test_a_silence_in_a_daily_feed_is_reported_by_its_length(market, how, sessions, kind):
+    features = market.features.assign(articles=1)
+    silent = features.index[features["ticker"] == "SIM2"][300 : 300 + sessions]
+    if how == "rows missing":
+        features = features.drop(silent)
+    else:
+        features.loc[silent, features.select_dtypes("number").columns] = 0
+    for name, said in audit(market, features=features)._asdict().items():
+        gaps = [each.message for each in said if each.check == "gap in the news"]
+        assert len(gaps) == (name == kind)
+        assert all(f"SIM2 has no news in the {sessions} sessions" in gap for gap in gaps)
+
+
+def test_rare_news_and_neutral_news_are_no_gap(market):
+    rare = market.features[np.random.default_rng(0).random(len(market.features)) < 0.05]
+    neutral = market.features.assign(articles=2)
+    neutral.loc[300:500, list(market.features.columns[2:])] = 0
+    for features in (rare, neutral):
+        assert audit(market, features=features).findings == []
+
+
+@pytest.mark.parametrize("key", ["trained_through", "knowledge_cutoff"])
+@pytest.mark.parametrize(
+    ("day", "flagged", "overlaps_training"),
+    [
+        ("2023-01-02", [], False),
+        ("2023-10-31", [], True),
+        ("2023-11-01", ["validation"], True),
+        ("2024-01-02", ["validation", "test"], True),
+    ],
+)
+def test_dates_that_the_model_may_remember(tmp_path, key, day, flagged, overlaps_training):
+    study = write_study(tmp_path, "[agent]", data="validation = [2023-11-01, 2023-12-29]")
+    record = Provenance(model="llama", prompt_version="1", **{key: day})
+    provenance_path(tmp_path / "features.parquet").write_text(record.model_dump_json())
+    findings, remarks = audit_study(study)
+    assert len(findings) == len(flagged)
+    for finding, period in zip(findings, flagged, strict=True):
+        assert f"{day}, and the {period} period starts" in finding.message
+    assert any("the train period" in remark.message for remark in remarks) == overlaps_training
+
+
+def test_a_period_that_the_prices_cut_short_is_pointed_out(market):
+    last = market.sessions[-1]
+    for beyond, expected in [(5, []), (6, ["shortened period"])]:
+        test = [market.sessions[100], Clock().shift(last, beyond)]
+        findings, remarks = audit_inputs(inputs_of(market.prices, test=test))
+        assert (findings, checks(remarks)) == ([], expected)
+    assert f"to {last.date()} of it" in remarks[0].message
+
+
+def test_a_walk_forward_is_audited_between_its_periods_too(market):
+    prices = market.prices.copy()
+    prices.loc[prices["date"] < market.sessions[200], PRICES] *= 2
+    study = {"data": {"train": market.sessions[[0, 99]].date.tolist()}, "agent": {}}
+    for walk, expected in [(None, []), ({"every": 20}, ["unadjusted split"])]:
+        inputs = inputs_of(prices, test=market.sessions[[350, -1]], walk_forward=walk, **study)
+        assert checks(audit_inputs(inputs).findings) == expected
+
+
+def test_fills_at_the_close_are_called_optimistic(market):
+    findings, remarks = audit(market, market={"fill": "close"})
+    assert (findings, checks(remarks)) == ([], ["optimistic fills"])
+
+
+def test_the_command_exits_with_0_1_or_2(tmp_path, primo):
+    study = write_study(tmp_path)
+    passed = primo("audit", study)
+    assert (passed.status, passed.out.splitlines()[-1]) == (0, "The audit passes.")
+
+    prices = read_prices(tmp_path / "prices.csv")
+    write_table(prices.rename(columns={"high": "low", "low": "high"}), tmp_path / "prices.csv")
+    failed = primo("audit", study)
+    assert failed.status == 1
+    assert "Impossible bars" in failed.out
+    assert "prices.csv" in failed.out
+
+    assert primo("audit", tmp_path / "absent.toml").status == 2
+
+
+def test_a_leak_in_hourly_bars_is_found_though_news_reaches_one_bar_a_day(market):
+    opens = Clock().opens(market.sessions[:120])
+    hours = pd.DatetimeIndex([day + pd.Timedelta(hours=hour) for day in opens for hour in range(3)])
+    prices = market.prices[market.prices["ticker"] == "SIM1"][: len(hours)].drop(columns="date")
+    first_hour = prices["open"].pct_change().shift(-1).to_numpy()[::3]
+    features = pd.DataFrame({"ticker": "SIM1", "available_at": opens, "tone": np.sign(first_hour)})
+    inputs = inputs_of(prices.assign(timestamp=hours), features, test=market.sessions[[60, 119]])
+    assert checks(audit_inputs(inputs).findings) == ["look-ahead"]

@@ -1,0 +1,60 @@
+from unittest.mock import Mock
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from stable_baselines3.common.policies import ActorCriticPolicy
+
+from primorl import market_rules
+from primorl.learners.finrl import _indicators, finrl_trader, stock_trading_env, train_finrl
+from qtcore import backtest, simulate_market
+
+pytest.importorskip("stockstats", reason="needs the finrl extra")
+
+
+@settings(max_examples=20)
+@given(st.integers(1, 4), st.sampled_from([0, 10, 100]), st.integers(0, 999))
+def test_our_ledger_equals_finrls_account_to_the_cent(tickers, cost_bps, seed):
+    # Enough cash for every purchase: FinRL trims the last ones, and we shrink them all alike.
+    rules = market_rules(fill="close", action="shares", hmax=100, cost_bps=cost_bps, cash=2e6)
+    panel = rules.build_panel(simulate_market(tickers, 30, seed).prices)
+    actions = np.random.default_rng(seed).uniform(-1, 1, (30, tickers))
+    ready = np.ones(actions.shape, bool)
+    ours = backtest(
+        panel, rules, lambda ledger: rules.orders(actions[ledger.accounts.row], ledger, ready)
+    )
+
+    close = panel.candles.close
+    theirs = stock_trading_env(panel.tickers, close, {"none": np.zeros(close.shape)}, rules, 100)
+    theirs.reset()
+    for day in range(29):
+        state = theirs.step(actions[day])[0]
+        assert state[0] == pytest.approx(ours.cash[day], abs=0.005)
+        assert state[1 + tickers : 1 + 2 * tickers] == ours.shares[day].tolist()
+
+
+def test_finrls_indicators_do_not_look_ahead():
+    panel = market_rules().build_panel(simulate_market(2, 90).prices)
+    whole, early = _indicators(panel), _indicators(panel.period(range(20)))
+    assert len(whole) == 8
+    for name, values in early.items():
+        np.testing.assert_allclose(values, whole[name][:20])
+
+
+@pytest.mark.parametrize(("fill", "last_bar"), [("next-open", 69), ("close", 70)])
+def test_finrls_agent_is_shown_finrls_state_of_the_last_known_bar(
+    fill, last_bar, tmp_path, monkeypatch
+):
+    rules = market_rules(fill=fill)
+    panel = rules.build_panel(simulate_market(2, 80).prices)
+    train_finrl("a2c", panel.period(range(70)), rules, 0, tmp_path, steps=5)
+    predict = Mock(return_value=torch.zeros(1, 2))
+    monkeypatch.setattr(ActorCriticPolicy, "_predict", predict)
+    test = panel.period(range(70, 71))
+    backtest(test, rules, finrl_trader("a2c", tmp_path, test))
+
+    theirs = stock_trading_env(panel.tickers, panel.candles.close, _indicators(panel), rules)
+    states = [theirs.reset()[0], *(theirs.step(np.zeros(2))[0] for _ in range(70))]
+    np.testing.assert_allclose(predict.call_args.args[0][0], states[last_bar], rtol=1e-6)
