@@ -9,6 +9,8 @@ from rich.table import Table
 from rich.text import Text
 
 if TYPE_CHECKING:
+    import pandas as pd
+
     from primolab.evaluation.audit import Audit
     from primolab.experiments.results import Results
 
@@ -52,6 +54,11 @@ def show_audit(audit: "Audit") -> None:
     _lines(
         console, [f"The audit has {count} finding(s)." if count else "The audit passes."], "bold"
     )
+
+
+def print_table(table: "pd.DataFrame") -> None:
+    shares = dict.fromkeys(("accuracy", "majority"), "{:.1%}".format)
+    print(table.to_string(formatters=shares, float_format="{:.3f}".format, na_rep=""))
 
 
 def _console() -> Console:

@@ -1,9 +1,8 @@
 """Commands around the language model."""
 
-import json
 from contextlib import nullcontext
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import Annotated, Any, Literal
 
 import typer
 
@@ -14,18 +13,17 @@ from primocli.options import (
     DayTokens,
     End,
     Exchange,
+    Fill,
     Force,
     Ray,
     Soft,
     Start,
     Tickers,
     Timezone,
+    UseCache,
     split_names,
 )
 from qtcore.errors import InputError
-
-if TYPE_CHECKING:
-    import pandas as pd
 
 app = typer.Typer()
 
@@ -36,10 +34,6 @@ SELECTION = {
 
 News = Annotated[Path, typer.Option(help="A file or folder of articles.")]
 Prices = Annotated[Path, typer.Option(help="A file or folder of daily prices.")]
-Fill = Annotated[
-    Literal["next-open", "close"],
-    typer.Option(help="Decide five minutes before the open, or at the close."),
-]
 Hours = Annotated[
     Literal["outside", "all"],
     typer.Option(help="Use articles from outside trading hours, or all of them."),
@@ -56,9 +50,6 @@ Server = Annotated[
     typer.Option(help="An OpenAI-compatible server. Its key is PRIMO_API_KEY.", metavar="URL"),
 ]
 Concurrency = Annotated[int, typer.Option(min=1, help="How many calls to make at once.")]
-UseCache = Annotated[
-    bool, typer.Option("--cache/--no-cache", help="Keep answers, and reuse those kept before.")
-]
 
 
 @app.command()
@@ -143,13 +134,15 @@ def finetune(
     """Fine-tune a model with QLoRA."""
     import pandas as pd
 
+    from primocli.display import print_table
+
     card = primogpt.finetune([*data, *(more_data or [])], model, out, recipe, force)
     dates = f" from {card.trained_from} to {card.trained_through}" if card.trained_from else ""
     print(f"Wrote {out}, trained on {card.examples:,} examples{dates}.")
     if card.validation:
         print("Validation loss on {examples:,} examples: {loss:.3f}".format(**card.validation))
         if "agreement" in card.validation:
-            _print_table(pd.DataFrame.from_dict(card.validation["agreement"], orient="index"))
+            print_table(pd.DataFrame.from_dict(card.validation["agreement"], orient="index"))
 
 
 @app.command()
@@ -217,54 +210,6 @@ def score(
 
 
 @app.command()
-def grade(
-    context: typer.Context,
-    features: Annotated[Path | None, typer.Option(help="The feature file to grade.")] = None,
-    model: Annotated[
-        str | None, typer.Option(help="Or a model, to score the articles of --labels.")
-    ] = None,
-    labels: Annotated[
-        list[Path] | None, typer.Option(help="Instruction data to compare with.")
-    ] = None,
-    prices: Annotated[Path | None, typer.Option(help="Daily prices to compare with.")] = None,
-    tickers: Tickers = None,
-    start: Start = None,
-    end: End = None,
-    fill: Fill = "next-open",
-    soft: Soft = False,
-    day_tokens: DayTokens = None,
-    exchange: Exchange = "XNYS",
-    timezone: Timezone = None,
-    cache: UseCache = True,
-    as_json: Annotated[bool, typer.Option("--json", help="Print JSON, not tables.")] = False,
-) -> None:
-    """Measure features against labels or prices, or a model against labels."""
-    if (soft or day_tokens) and not model:
-        raise InputError("--soft and --day-tokens are for a --model. Leave them out.")
-    scope, tables = _selection(context), {}
-    if model and labels and not (features or prices):
-        tables["labels"] = primogpt.grade_model(
-            model, labels, soft=soft, day_tokens=day_tokens, cache=cache, **scope
-        )
-    elif features and (labels or prices) and not model:
-        if labels:
-            tables["labels"] = primogpt.grade_labels(features, labels, **scope)
-        if prices:
-            tables["prices"] = primogpt.grade_prices(features, prices, **scope)
-    else:
-        raise InputError("Give --features with --prices or --labels, or --model with --labels.")
-
-    if as_json:
-        rows = {
-            name: table.reset_index().to_json(orient="records") for name, table in tables.items()
-        }
-        print(json.dumps({name: json.loads(text) for name, text in rows.items()}, indent=2))
-    else:
-        for table in tables.values():
-            _print_table(table)
-
-
-@app.command()
 def export(
     adapter: Annotated[Path, typer.Argument(help="A folder from `primo finetune`.")],
     out: Annotated[Path, typer.Option(help="The folder to write.")],
@@ -296,8 +241,3 @@ def _print_articles(counts: dict[str, int]) -> None:
     if counts["sessions_without_move"]:
         lines.append("{sessions_without_move:,} prompts lack the last move: a price is missing.")
     print("\n".join(lines).format(filtered=filtered, **counts))
-
-
-def _print_table(table: "pd.DataFrame") -> None:
-    shares = dict.fromkeys(("accuracy", "majority"), "{:.1%}".format)
-    print(table.to_string(formatters=shares, float_format="{:.3f}".format, na_rep=""))

@@ -1,7 +1,7 @@
 """Options that mean the same in every command."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import typer
 
@@ -32,6 +32,13 @@ DayTokens = Annotated[
 ]
 Soft = Annotated[
     bool, typer.Option("--soft", help="Give each feature's expected value, not its likeliest.")
+]
+Fill = Annotated[
+    Literal["next-open", "close"],
+    typer.Option(help="Decide five minutes before the open, or at the close."),
+]
+UseCache = Annotated[
+    bool, typer.Option("--cache/--no-cache", help="Keep answers, and reuse those kept before.")
 ]
 
 
