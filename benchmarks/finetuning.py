@@ -19,7 +19,7 @@ from peft import LoraConfig
 from trl import SFTConfig, SFTTrainer
 
 import primogpt
-from primogpt.models import ModelSource, best_device, best_dtype
+from primogpt.models.loading import ModelSource, best_device, best_dtype
 
 
 def with_trl(records, model, recipe, folder):

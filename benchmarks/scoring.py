@@ -15,7 +15,7 @@ from functools import partial
 import torch
 
 import primogpt
-from primogpt.answers import answer_text
+from primogpt.prompts.answers import answer_text
 
 TYPICAL_SCORES = (2, 0, -1, -1, 1, 1, 0)
 

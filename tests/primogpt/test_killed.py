@@ -11,7 +11,7 @@ from primogpt.cache import default_folder
 from support import newsroom
 
 # Small batches, so that a tiny model's run has many moments at which to die.
-SMALL_BATCHES = "import primogpt.scorer; primogpt.scorer.CPU_BATCH_TOKENS = 1_200"
+SMALL_BATCHES = "import primogpt.scorer; primogpt.inference.local.CPU_BATCH_TOKENS = 1_200"
 
 
 def stored():
@@ -34,7 +34,7 @@ def kill_after(answers, command, setup="pass"):
 
 
 def test_scoring_resumes_to_the_very_same_file(primo, inputs, tiny, tmp_path, monkeypatch):
-    monkeypatch.setattr("primogpt.scorer.CPU_BATCH_TOKENS", 1_200)
+    monkeypatch.setattr("primogpt.inference.local.CPU_BATCH_TOKENS", 1_200)
     newsroom.news(120).to_csv(tmp_path / "news.csv", index=False)
     command = ["score", *inputs, "--model", tiny, "--soft", "--out"]
     kill_after(

@@ -8,7 +8,7 @@ import torch
 from tokenizers import Regex, Tokenizer, decoders, models, pre_tokenizers, processors, trainers
 from transformers import LlamaConfig, LlamaForCausalLM, PreTrainedTokenizerFast
 
-from primogpt.prompt import INSTRUCTION
+from primogpt.prompts.template import INSTRUCTION
 
 BOS, EOT = "<|begin_of_text|>", "<|eot_id|>"
 SPECIAL = [BOS, "<|end_of_text|>", "<|start_header_id|>", "<|end_header_id|>", EOT]

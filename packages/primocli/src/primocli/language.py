@@ -83,7 +83,7 @@ def label(
     force: Force = False,
 ) -> None:
     """Have a teacher model write instruction data."""
-    from primogpt.alpaca import check_examples_path
+    from primogpt.datasets.alpaca import check_examples_path
 
     if out is None and not dry_run:
         raise InputError("Name the file to write with --out, or pass --dry-run.")
@@ -174,7 +174,7 @@ def score(
     force: Force = False,
 ) -> None:
     """Score news into a feature file, one row for each ticker and session."""
-    from primogpt.scoring import check_features_path
+    from primogpt.inference.scoring import check_features_path
 
     check_features_path(out, force)
     if server and ray is not None:

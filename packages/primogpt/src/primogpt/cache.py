@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager
 from pathlib import Path
 
-from primogpt.answers import Scores
+from primogpt.prompts.answers import Scores
 from qtcore.errors import InputError
 
 

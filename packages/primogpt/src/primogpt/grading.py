@@ -7,11 +7,11 @@ from typing import TypedDict, Unpack
 import numpy as np
 import pandas as pd
 
-from primogpt.alpaca import Example, ExampleSource, read_examples
-from primogpt.backend import Backend
-from primogpt.moves import bars_around, read_bars
-from primogpt.scoring import as_scorer, score_days
-from primogpt.selection import check_period
+from primogpt.datasets.alpaca import Example, ExampleSource, read_examples
+from primogpt.datasets.moves import bars_around, read_bars
+from primogpt.datasets.selection import check_period
+from primogpt.inference.backend import Backend
+from primogpt.inference.scoring import as_scorer, score_days
 from qtcore.clock import Clock, Day, Fill
 from qtcore.errors import InputError, unknown_name
 from qtcore.reading import Source, read_features

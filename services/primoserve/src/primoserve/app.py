@@ -14,7 +14,7 @@ from fastapi.security import HTTPBearer
 from starlette.middleware.body_limit import RequestBodyLimitMiddleware
 from starlette.middleware.trustedhost import TrustedHostMiddleware
 
-from primogpt.backend import Backend
+from primogpt.inference.backend import Backend
 from primolab.live.session import Refusal, about
 from primolab.store.manifest import REPORT
 from primoserve.batching import Busy, SharedScorer

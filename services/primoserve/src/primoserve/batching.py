@@ -4,9 +4,9 @@ import threading
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Future
 
-from primogpt.answers import Scores
-from primogpt.backend import Backend
-from primogpt.days import TickerDay
+from primogpt.inference.backend import Backend
+from primogpt.prompts.answers import Scores
+from primogpt.prompts.days import TickerDay
 
 MAX_WAITING = 64
 

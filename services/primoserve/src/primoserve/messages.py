@@ -5,7 +5,7 @@ from typing import Annotated
 
 from pydantic import BaseModel, ConfigDict, Field, StrictFloat, StrictInt
 
-from primogpt.days import Article, TickerDay, move_bin
+from primogpt.prompts.days import Article, TickerDay, move_bin
 from primolab.live.holdings import MAX_CASH, MAX_SHARES
 
 MAX_DAYS, MAX_ARTICLES = 64, 250

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from primogpt.backend import Backend
+from primogpt.inference.backend import Backend
 from primolab.live.decisions import Decision, Desk
 from primolab.live.session import about
 from primolab.store.manifest import FILE_NAME, Manifest

@@ -192,7 +192,7 @@ class Desk:
         elif self._news is None or model is None:
             raise InputError("The agents need news. Give features, or news and a model.")
         else:
-            from primogpt.scoring import as_scorer
+            from primogpt.inference.scoring import as_scorer
 
             trained = next(iter(self.run.manifest.features_from), None)
             if trained and isinstance(model, str | Path):

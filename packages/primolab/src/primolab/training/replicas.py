@@ -9,12 +9,12 @@ from typing import Any
 
 import torch
 
-from primogpt.answers import Scores
-from primogpt.backend import Backend
-from primogpt.cards import CARD
-from primogpt.days import TickerDay
-from primogpt.models import ADAPTER_CONFIG, best_device, best_dtype
-from primogpt.scorer import Scorer
+from primogpt.inference.backend import Backend
+from primogpt.inference.local import Scorer
+from primogpt.models.cards import CARD
+from primogpt.models.loading import ADAPTER_CONFIG, best_device, best_dtype
+from primogpt.prompts.answers import Scores
+from primogpt.prompts.days import TickerDay
 from primolab.training.cluster import RETRIES, check_version, connected, our_version, unpack
 from qtcore.errors import InputError
 

@@ -1,0 +1,1 @@
+"""Choosing articles, labelling them, and instruction data."""

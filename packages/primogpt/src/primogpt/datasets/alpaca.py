@@ -1,0 +1,210 @@
+"""Instruction data in the Alpaca form: Primo's own, the PrimoGPT authors', or any other."""
+
+import datetime
+import json
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any, TypeAlias
+
+import pandas as pd
+from pydantic import AliasChoices, BaseModel, ConfigDict, Field, ValidationError, field_validator
+
+from primogpt.datasets.authors_prompt import is_authors_prompt, parse_authors_prompt
+from primogpt.prompts.answers import Scores, answer_text, check_answer, parse_answer
+from primogpt.prompts.days import Article, TickerDay, move_bin
+from primogpt.prompts.template import INSTRUCTION, day_text, parse_day
+from qtcore.clock import Day
+from qtcore.errors import InputError, invalid_settings
+from qtcore.scales import FEATURES
+from qtcore.storage.files import refuse_overwrite, written_whole
+
+Fields = Mapping[str, Any]
+ExampleSource: TypeAlias = str | Path | pd.DataFrame | Iterable["str | Path | Fields | Example"]
+
+SUFFIXES = (".json", ".jsonl")
+
+
+class Example(BaseModel):
+    """One Alpaca record. `date` is the session whose decision the news precedes."""
+
+    model_config = ConfigDict(coerce_numbers_to_str=True)
+
+    instruction: str
+    input: str = ""
+    output: str = Field(validation_alias=AliasChoices("output", "response"))
+    ticker: str | None = None
+    date: datetime.date | None = None
+    teacher: str | None = None
+    # Set when the record is a day of news, which is then shown in Primo's prompt.
+    day: TickerDay | None = Field(None, exclude=True)
+    scores: Scores | None = Field(None, exclude=True)
+
+    @field_validator("date", mode="before")
+    @classmethod
+    def _iso_date(cls, date: object) -> object:
+        if isinstance(date, str) and not re.match(r"\d{4}-\d\d-\d\d", date):
+            if date.strip():
+                raise ValueError(f"{date[:30]!r} is not a date. Write it like 2024-01-31.")
+            return None
+        return date
+
+    @field_validator("output", mode="before")
+    @classmethod
+    def _object_as_text(cls, output: object) -> object:
+        return json.dumps(output) if isinstance(output, dict) else output
+
+
+def make_example(
+    ticker: str,
+    date: Day,
+    last_move: float | str | None,
+    articles: Iterable[Article | str | tuple[str, str]],
+    scores: Mapping[str, int] | Sequence[float],
+    teacher: str | None = None,
+    company: str = "",
+) -> dict[str, Any]:
+    """An Alpaca record in Primo's prompt.
+
+    `last_move` is a return (0.013) or its bin ("U2"). An article is a headline, or a headline
+    and a summary. `scores` are by name, or in the order of `qtcore.FEATURES`.
+    """
+    move = last_move if isinstance(last_move, str | None) else move_bin(last_move)
+    day = TickerDay(ticker.upper(), move, tuple(map(_as_article, articles)), company)
+    place = f"The scores of {ticker} on {date}"
+    if not hasattr(scores, "keys") and len(scores) != len(FEATURES):
+        raise InputError(f"{place} are not seven. Give them by name, or in the order of FEATURES.")
+    named: Any = scores if hasattr(scores, "keys") else zip(FEATURES, scores, strict=True)
+    try:
+        output = answer_text(check_answer(dict(named)))
+    except ValidationError as error:
+        raise invalid_settings(place, error) from None
+    return {
+        "instruction": INSTRUCTION,
+        "input": day_text(day),
+        "output": output,
+        "ticker": day.ticker,
+        "date": f"{pd.Timestamp(date):%Y-%m-%d}",
+        "teacher": teacher,
+    }
+
+
+def read_examples(data: ExampleSource) -> list[Example]:
+    """The examples in files, folders of files, records, or a table of records."""
+    examples = []
+    for number, item in enumerate(_items(data), start=1):
+        if isinstance(item, str | Path):
+            for path in _files(Path(item)):
+                records = enumerate(_records(path), start=1)
+                examples += [_example(record, f"{path}, example {n}") for n, record in records]
+        elif isinstance(item, Example):
+            examples.append(item)
+        else:
+            examples.append(_example(item, f"Example {number}"))
+    if not examples:
+        raise InputError("The instruction data holds no examples. Give at least one.")
+    return examples
+
+
+def check_examples_path(path: Path, force: bool) -> None:
+    """Refuse a name that `write_examples` would, before any work is done."""
+    if path.suffix.lower() not in SUFFIXES or path.is_dir():
+        raise InputError(f"{path}: instruction data is a file that ends in .json or .jsonl.")
+    refuse_overwrite(path, force)
+
+
+def write_examples(
+    records: pd.DataFrame | Iterable[Fields], path: str | Path, force: bool = False
+) -> None:
+    """Write records as one JSON list, or as JSON Lines if the name ends in .jsonl."""
+    path = Path(path)
+    check_examples_path(path, force)
+    lines = [json.dumps(record, ensure_ascii=False, default=str) for record in _items(records)]
+    text = (
+        "\n".join(lines) if path.suffix.lower() == ".jsonl" else "[\n" + ",\n".join(lines) + "\n]"
+    )
+    with written_whole(path) as draft:
+        draft.write_text(text + "\n", encoding="utf-8")
+
+
+def _items(data: ExampleSource) -> Iterable[Any]:
+    if isinstance(data, pd.DataFrame):
+        return data.astype(object).where(data.notna(), None).to_dict("records")
+    return [data] if isinstance(data, str | Path) else data
+
+
+def _as_article(article: Article | str | tuple[str, str]) -> Article:
+    if isinstance(article, Article):
+        return article
+    return Article(article) if isinstance(article, str) else Article(*article)
+
+
+def _files(path: Path) -> list[Path]:
+    if not path.exists():
+        raise InputError(f"{path} does not exist. Check the path.")
+    if not path.is_dir():
+        return [path]
+    visible = (file for file in path.iterdir() if not file.name.startswith("."))
+    files = sorted(file for file in visible if file.suffix.lower() in SUFFIXES)
+    if not files:
+        raise InputError(f"{path} holds no .json or .jsonl file. Check the path.")
+    return files
+
+
+def _records(path: Path) -> list[Any]:
+    """The values in a JSON list, or in JSON Lines."""
+    try:
+        text = path.read_text(encoding="utf-8-sig")
+        records, decoder, space = [], json.JSONDecoder(), re.compile(r"\S")
+        end = 0
+        while start := space.search(text, end):
+            value, end = decoder.raw_decode(text, start.start())
+            records += value if isinstance(value, list) else [value]
+    except (ValueError, RecursionError) as error:
+        raise InputError(
+            f"{path} is not JSON in UTF-8: {error}. Give a list of objects with the keys "
+            "instruction, input and output, or one such object on each line."
+        ) from None
+    if not records:
+        raise InputError(f"{path} holds no examples. Write it again, or leave it out.")
+    return records
+
+
+def _example(record: object, place: str) -> Example:
+    given = record.items() if isinstance(record, Mapping) else ()
+    fields = {str(key).strip().lower(): _tidy(value) for key, value in given if value is not None}
+    if "instruction" not in fields:
+        raise InputError(
+            f"{place} is not an object with the keys instruction, input and output. "
+            "Give a list of such objects, or one on each line."
+        )
+    try:
+        example = Example.model_validate(fields | {"day": None, "scores": None})
+        # Editors change line endings, which must not make Primo's own data plain Alpaca.
+        if example.instruction.split() == INSTRUCTION.split():
+            example.day = parse_day(example.input.replace("\r\n", "\n").strip())
+            if example.day is None:
+                raise ValueError(
+                    "the input is not a day in Primo's prompt. Make it with make_example."
+                )
+        elif is_authors_prompt(prompt := f"{example.instruction} {example.input}"):
+            example.day, date = parse_authors_prompt(prompt)
+            example.date = date or example.date
+        if example.day:
+            example.ticker = example.day.ticker.upper()
+            example.scores = parse_answer(example.output)
+    except ValidationError as error:
+        raise invalid_settings(place, error) from None
+    except json.JSONDecodeError:
+        raise InputError(
+            f"{place}: the answer is not a JSON object of the seven scores. "
+            "Repair or remove the example."
+        ) from None
+    except ValueError as error:
+        raise InputError(f"{place}: {error}") from None
+    return example
+
+
+def _tidy(value: object) -> object:
+    """Text has "?" for half of an emoji, which no tokenizer takes."""
+    return value.encode(errors="replace").decode() if isinstance(value, str) else value

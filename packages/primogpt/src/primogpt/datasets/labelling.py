@@ -1,0 +1,182 @@
+"""Instruction data written by a teacher model."""
+
+import json
+import math
+from dataclasses import dataclass
+from itertools import takewhile
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+from langchain.chat_models import init_chat_model
+from langchain_core.language_models import BaseChatModel
+
+from primogpt.cache import Cache, open_cache
+from primogpt.datasets.alpaca import make_example
+from primogpt.datasets.selection import select_days
+from primogpt.prompts.answers import Scores, answer_schema, answer_text
+from primogpt.prompts.days import MOVES, TickerDay, move_bin
+from primogpt.prompts.template import (
+    DEFAULT_DAY_TOKENS,
+    INSTRUCTION,
+    PROMPT,
+    day_text,
+    estimate_tokens,
+    fit_day,
+)
+from primogpt.remote.chat import TIMEOUT_SECONDS, Asker, server_chat
+from qtcore.errors import InputError
+from qtcore.progress import progress_bar
+from qtcore.reading import Source
+from qtcore.scales import FEATURES
+
+HINDSIGHT = (
+    "\n\nIn the next session the stock was {move}. Use that as context, but rate the news itself."
+)
+# A teacher that has failed on this many days, and on most of those tried, is not paid for more.
+MAX_FAILED_DAYS = 5
+
+
+@dataclass(frozen=True)
+class _Lesson:
+    """A day as the student will see it, and the question that the teacher is asked about it."""
+
+    session: pd.Timestamp
+    day: TickerDay
+    question: str
+
+
+class Teacher:
+    """A LangChain chat model, a name such as "openai:gpt-4o", or a model's name at `server`."""
+
+    def __init__(self, model: str | BaseChatModel, server: str | None = None) -> None:
+        self._model, self._server = model, server
+        if isinstance(model, str):
+            self.name, self.identity = model, json.dumps([model.removeprefix("openai:"), server])
+        else:
+            named = getattr(model, "model_name", None) or getattr(model, "model", None)
+            self.name = str(named or type(model).__name__)
+            address = getattr(model, "openai_api_base", None) or getattr(model, "base_url", None)
+            self.identity = json.dumps([address, model.asdict()], sort_keys=True, default=str)
+
+    def chat(self) -> BaseChatModel:
+        if not isinstance(self._model, str):
+            return self._model
+        if self._server:
+            return server_chat(self._server, self._model, temperature=0)
+        try:
+            return init_chat_model(
+                self._model, temperature=0, timeout=TIMEOUT_SECONDS, max_retries=0
+            )
+        except Exception as error:
+            # Each provider has its own error for a missing key or package.
+            cause = str(error).strip().partition("\n")[0][:300]
+            raise InputError(
+                f"Cannot set up the teacher {self.name}: {cause}\nName it as PROVIDER:MODEL with "
+                "the provider's key set (OPENAI_API_KEY for openai:gpt-4o), or give --server."
+            ) from None
+
+
+def label(
+    news: Source,
+    prices: Source,
+    teacher: str | BaseChatModel,
+    *,
+    server: str | None = None,
+    tell_next_move: bool = False,
+    day_tokens: int = DEFAULT_DAY_TOKENS,
+    concurrency: int = 8,
+    cache: str | Path | bool = True,
+    dry_run: bool = False,
+    **selection: Any,
+) -> pd.DataFrame:
+    """An Alpaca record for each ticker and session that has news, model-labelled by `teacher`.
+
+    With `tell_next_move` the teacher also learns how the session ended, as in the paper; the
+    record never holds that. The other options are those of `select_days`. `attrs["summary"]`
+    counts the articles, and the calls and tokens that were needed. A `dry_run` makes no call,
+    and gives those counts on an empty table.
+    """
+    if selection.get("fill", "next-open") != "next-open":
+        raise InputError("Labels are for decisions before the open. Leave out fill.")
+    selected = select_days(news, prices, **selection)
+    fitted = [fit_day(day, day_tokens, estimate_tokens) for day in selected.days]
+    lessons = _lessons(selected.rows, fitted, tell_next_move)
+    source = Teacher(teacher, server)
+
+    with open_cache(cache, f"teacher {source.identity} {INSTRUCTION}") as store:
+        questions = dict.fromkeys(lesson.question for lesson in lessons)
+        missing = [question for question in questions if store.get(question) is None]
+        summary = (
+            selected.summary(fitted) | _cost(missing) | {"cached": len(questions) - len(missing)}
+        )
+        if missing and not dry_run:
+            _ask(Asker(source.chat(), source.name, False, concurrency), missing, store)
+        answers = [] if dry_run else [(lesson, store.get(lesson.question)) for lesson in lessons]
+
+    table = pd.DataFrame(
+        _record(lesson, scores, source.name) for lesson, scores in answers if scores
+    )
+    if table.empty and not dry_run:
+        raise _no_answers(source.name, len(lessons))
+    table.attrs["summary"] = summary | {"examples": len(table), "failed": len(answers) - len(table)}
+    return table
+
+
+def _lessons(rows: pd.DataFrame, days: list[TickerDay], tell_next_move: bool) -> list[_Lesson]:
+    lessons = []
+    for session, next_move, day in zip(rows["session"], rows["next_move"], days, strict=True):
+        if not day.articles or (tell_next_move and math.isnan(next_move)):
+            continue
+        hindsight = HINDSIGHT.format(move=MOVES[str(move_bin(next_move))]) if tell_next_move else ""
+        lessons.append(_Lesson(session, day, day_text(day) + hindsight))
+    if not lessons:
+        raise InputError("No session has news to label. Widen the period or the filters.")
+    return lessons
+
+
+def _cost(questions: list[str]) -> dict[str, int]:
+    fixed = estimate_tokens(INSTRUCTION + json.dumps(answer_schema(student=False)))
+    return {
+        "calls": len(questions),
+        "input_tokens": sum(fixed + estimate_tokens(question) for question in questions),
+        "output_tokens": len(questions) * estimate_tokens(answer_text((-1,) * len(FEATURES))),
+    }
+
+
+def _ask(asker: Asker, questions: list[str], store: Cache) -> None:
+    answered = failed = 0
+
+    def hopeless() -> bool:
+        return failed >= MAX_FAILED_DAYS and failed > answered
+
+    # The generator is read as calls end, so it stops the asking once that is hopeless.
+    prompts = (
+        PROMPT.format_messages(day=question)
+        for question in takewhile(lambda _: not hopeless(), questions)
+    )
+    with progress_bar() as bar:
+        task = bar.add_task(f"Labelling {len(questions):,} days", total=len(questions))
+        for number, scores in asker.ask(prompts):
+            if scores is None:
+                failed += 1
+            else:
+                answered += 1
+                store.put({questions[number]: scores})
+            bar.advance(task)
+    if answered + failed < len(questions) or hopeless():
+        raise _no_answers(asker.name, failed)
+
+
+def _no_answers(teacher: str, days: int) -> InputError:
+    return InputError(
+        f"{teacher} gave no valid scores for {days} days. Choose a teacher with structured "
+        "output, or run the command again. The answers so far are kept."
+    )
+
+
+def _record(lesson: _Lesson, scores: Scores, teacher: str) -> dict[str, Any]:
+    day = lesson.day
+    return make_example(
+        day.ticker, lesson.session, day.move, day.articles, scores, teacher, day.company
+    )

@@ -1,0 +1,1 @@
+"""Scorers, local and remote, and the feature table that they fill."""

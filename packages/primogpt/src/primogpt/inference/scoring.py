@@ -1,0 +1,130 @@
+"""From news to a feature file: select the days, score them, assemble the table."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from primogpt.cache import open_cache
+from primogpt.datasets.selection import Selection, select_days
+from primogpt.inference.backend import Backend
+from primogpt.prompts.answers import Scores
+from primogpt.prompts.days import TickerDay
+from primogpt.prompts.template import INSTRUCTION, day_text
+from qtcore.errors import InputError
+from qtcore.progress import progress_bar
+from qtcore.reading import Source
+from qtcore.storage.files import refuse_overwrite, written_whole
+from qtcore.storage.provenance import Provenance, provenance_path
+from qtcore.storage.writing import check_suffix, write_table
+
+# A backend gets this many days at a time, so its memory does not grow with the news.
+CHUNK_DAYS = 2_048
+
+
+def score(
+    news: Source,
+    prices: Source,
+    model: str | Path | Backend,
+    *,
+    soft: bool = False,
+    day_tokens: int | None = None,
+    cache: str | Path | bool = True,
+    **selection: Any,
+) -> pd.DataFrame:
+    """The feature table: one row for each ticker and session.
+
+    `model` is a hub name, a folder, or a scorer that is already set up. `cache` is a folder, True
+    for the default one, or False for none. The other options are those of `select_days`.
+    `attrs["provenance"]` holds the model's record and the counts of articles.
+    """
+    selected = select_days(news, prices, **selection)
+    scorer = as_scorer(model, soft, day_tokens)
+    fitted = [scorer.fit(day) for day in selected.days]
+    scores, asked = score_days(fitted, scorer, cache)
+    counts = {"prompts_scored": asked, "prompts_cached": len(scores) - asked}
+    return feature_table(selected, fitted, scores, scorer, counts)
+
+
+def as_scorer(
+    model: str | Path | Backend, soft: bool = False, day_tokens: int | None = None
+) -> Backend:
+    if isinstance(model, str | Path):
+        from primogpt.inference.local import Scorer
+
+        return Scorer(model, soft=soft, day_tokens=day_tokens)
+    if soft and not model.provenance.soft:
+        raise InputError("Soft scores need a local model: its name, or Scorer(model, soft=True).")
+    if day_tokens not in (None, model.provenance.day_tokens):
+        raise InputError("A scorer has its own token budget. Give day_tokens to the scorer.")
+    return model
+
+
+def score_days(
+    days: Sequence[TickerDay], scorer: Backend, cache: str | Path | bool = True
+) -> tuple[dict[TickerDay, Scores], int]:
+    """The scores of the fitted days that have news, and how many the scorer was asked for.
+
+    Each batch is stored as it arrives. Chunks are cut before the cache is consulted, so a resumed
+    run computes exactly what the interrupted one would have.
+    """
+    distinct = list(dict.fromkeys(day for day in days if day.articles))
+    fingerprint = scorer.provenance.fingerprint
+    scores: dict[TickerDay, Scores] = {}
+    asked = 0
+    with (
+        open_cache(cache if fingerprint else False, f"{fingerprint} {INSTRUCTION}") as store,
+        progress_bar() as bar,
+    ):
+        task = bar.add_task(f"Scoring {len(distinct):,} prompts", total=len(distinct))
+        for start in range(0, len(distinct), CHUNK_DAYS):
+            chunk = distinct[start : start + CHUNK_DAYS]
+            scores |= {day: found for day in chunk if (found := store.get(day_text(day)))}
+            missing = [day for day in chunk if day not in scores]
+            bar.update(task, completed=len(scores))
+            for batch in scorer.batches(missing) if missing else ():
+                store.put({day_text(day): values for day, values in batch.items()})
+                scores |= batch
+                asked += len(batch)
+                bar.update(task, completed=len(scores))
+    return scores, asked
+
+
+def feature_table(
+    selected: Selection,
+    fitted: Sequence[TickerDay],
+    scores: dict[TickerDay, Scores],
+    scorer: Backend,
+    counts: dict[str, int] | None = None,
+) -> pd.DataFrame:
+    """The rows of a selection with their scores, in the form of the feature file."""
+    table = selected.rows[["ticker", "available_at"]].join(scorer.table(fitted, scores))
+    summary = selected.summary(fitted) | (counts or {})
+    record = scorer.provenance.model_copy(
+        update={"selection": selected.settings, "summary": summary}
+    )
+    table.attrs["provenance"] = record.model_dump(mode="json")
+    return table
+
+
+def check_features_path(path: Path, force: bool) -> None:
+    """Refuse a name that `write_features` would, before any work is done."""
+    check_suffix(path)
+    refuse_overwrite(path, force)
+
+
+def write_features(features: pd.DataFrame, path: str | Path, force: bool = False) -> None:
+    """Write a table from `score`, with its provenance in `<path>.meta.json`."""
+    path = Path(path)
+    check_features_path(path, force)
+    if "provenance" not in features.attrs:
+        raise InputError(
+            "This table has no record of its model, which pandas drops when tables are joined. "
+            "Write each table from `score` into one folder, or use qtcore.write_table."
+        )
+    record = Provenance.model_validate(features.attrs["provenance"])
+    # The record lands first, so that a feature file never stands without one.
+    with written_whole(path) as table, written_whole(provenance_path(path)) as beside:
+        write_table(features, table)
+        beside.write_text(record.model_dump_json(indent=2) + "\n", encoding="utf-8")

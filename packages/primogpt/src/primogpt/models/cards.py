@@ -1,0 +1,88 @@
+"""`primo.json`: what an adapter or an exported model was made from."""
+
+import hashlib
+import re
+from datetime import date
+from pathlib import Path
+from typing import Any, Self
+
+from pydantic import BaseModel, ValidationError
+
+from primogpt.prompts.template import PROMPT_VERSION
+from qtcore.errors import InputError, invalid_settings
+from qtcore.storage.files import refuse_overwrite
+from qtcore.storage.provenance import Provenance
+
+CARD = "primo.json"
+FORMAT_VERSION = 1
+
+# The last day of the month that each maker's model card gives. The first match wins.
+KNOWLEDGE_CUTOFFS = {
+    r"llama-?3[._][123](?!\d)": date(2023, 12, 31),
+    r"llama-?3[-:]8b": date(2023, 3, 31),
+    r"llama-?3[-:]70b": date(2023, 12, 31),
+    r"llama-?4-(scout|maverick)": date(2024, 8, 31),
+}
+
+
+def knowledge_cutoff(model: str) -> date | None:
+    """The end of a model's pre-training data, where its name tells."""
+    known = (day for name, day in KNOWLEDGE_CUTOFFS.items() if re.search(name, model.lower()))
+    return next(known, None)
+
+
+class ModelCard(BaseModel):
+    format_version: int = FORMAT_VERSION
+    base_model: str
+    base_revision: str | None = None
+    knowledge_cutoff: date | None = None
+    prompt_version: str = PROMPT_VERSION
+    day_tokens: int | None = None
+    tickers: list[str] = []
+    teachers: list[str] = []
+    trained_from: date | None = None
+    trained_through: date | None = None
+    examples: int = 0
+    undated_examples: int = 0
+    validation: dict[str, Any] | None = None
+    training: dict[str, Any] | None = None
+
+    @classmethod
+    def read(cls, folder: Path) -> Self | None:
+        path = folder / CARD
+        if not path.is_file():
+            return None
+        try:
+            card = cls.model_validate_json(path.read_bytes())
+        except ValidationError as error:
+            raise invalid_settings(path, error) from None
+        if card.format_version > FORMAT_VERSION or card.prompt_version != PROMPT_VERSION:
+            raise InputError(f"{path} was written by a later Primo. Upgrade Primo to use it.")
+        return card
+
+    def provenance(
+        self, model: str, weights: str | None, runner: str, soft: bool, day_tokens: int
+    ) -> Provenance:
+        """The record for a feature file. `runner` is the number format, or the server."""
+        return Provenance(
+            **self.model_dump(exclude={"format_version", "day_tokens"}),
+            model=model,
+            weights=weights,
+            fingerprint=hashlib.sha256(f"{weights} {runner} {soft}".encode()).hexdigest(),
+            soft=soft,
+            day_tokens=day_tokens,
+        )
+
+    def write(self, folder: Path) -> None:
+        (folder / CARD).write_text(self.model_dump_json(indent=2) + "\n", encoding="utf-8")
+
+
+def check_model_folder(out: Path, force: bool) -> None:
+    """Refuse to replace anything but a folder that Primo wrote, and that only with `force`."""
+    foreign = out.is_file() or (out.is_dir() and any(out.iterdir()) and not (out / CARD).exists())
+    if foreign:
+        raise InputError(
+            f"{out} already exists, and is not a model of Primo's that --force could replace. "
+            "Choose another name."
+        )
+    refuse_overwrite(out, force)

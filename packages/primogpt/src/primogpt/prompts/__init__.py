@@ -1,0 +1,1 @@
+"""What a model is asked and how it answers, as text and as tokens."""

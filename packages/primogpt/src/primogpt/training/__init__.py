@@ -1,0 +1,1 @@
+"""QLoRA fine-tuning, and exports of its adapters."""

@@ -1,0 +1,199 @@
+"""The one training loop, over a model that PEFT or Unsloth has prepared."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import torch
+from datasets import Dataset
+from peft import LoraConfig, get_peft_model
+from peft.tuners.lora import LoraLayer
+from transformers import PrinterCallback, TrainerCallback, set_seed
+from trl import SFTConfig, SFTTrainer
+
+from primogpt.models.attention import Packed, adopt
+from primogpt.models.loading import (
+    ModelSource,
+    best_device,
+    best_dtype,
+    expand,
+    keep_gradients_flowing,
+)
+from primogpt.prompts.tokens import IGNORED
+from primogpt.training.job import FinetuningJob, Row
+from qtcore.errors import InputError
+from qtcore.progress import progress_bar
+
+# Written into a checkpoint after everything else, so that a half-written one is never resumed.
+COMPLETE = "complete"
+
+
+def train(job: FinetuningJob) -> dict[str, float]:
+    """Train from the last checkpoint on, save the adapter, and give the losses."""
+    trainer = build_trainer(job)
+    marks = job.folder.glob(f"checkpoint-*/{COMPLETE}")
+    steps = [int(mark.parent.name.removeprefix("checkpoint-")) for mark in marks]
+    with progress_bar() as bar:
+        trainer.add_callback(_Reporter(bar))
+        try:
+            trainer.train(str(job.folder / f"checkpoint-{max(steps)}") if steps else None)
+        except torch.OutOfMemoryError:
+            raise InputError(
+                "Out of memory. Lower batch_size or max_tokens in the recipe."
+            ) from None
+
+    trained = (weight for weight in trainer.model.parameters() if weight.requires_grad)
+    if not all(weight.isfinite().all() for weight in trained):
+        raise InputError("Training diverged. Lower learning_rate in the recipe.")
+    losses = [entry["loss"] for entry in trainer.state.log_history if "loss" in entry]
+    figures = {"steps": trainer.state.global_step, "first_loss": losses[0], "last_loss": losses[-1]}
+    if job.validation:
+        figures["validation_loss"] = trainer.evaluate()["eval_loss"]
+    trainer.model.save_pretrained(job.adapter, save_embedding_layers=False)
+    return figures
+
+
+def build_trainer(job: FinetuningJob) -> SFTTrainer:
+    recipe, device = job.recipe, best_device()
+    dtype = best_dtype(device)
+    set_seed(recipe.seed)
+    source = ModelSource(job.model)
+    model = (_unsloth_model if job.unsloth else _peft_model)(job, source, device, dtype)
+    settings = SFTConfig(
+        output_dir=str(job.folder),
+        optim=recipe.optimizer,
+        learning_rate=recipe.learning_rate,
+        lr_scheduler_type=recipe.schedule,
+        warmup_steps=recipe.warmup_steps,
+        weight_decay=recipe.weight_decay,
+        per_device_train_batch_size=recipe.batch_size,
+        per_device_eval_batch_size=recipe.batch_size,
+        gradient_accumulation_steps=recipe.accumulation_steps,
+        num_train_epochs=recipe.epochs,
+        seed=recipe.seed,
+        gradient_checkpointing=recipe.gradient_checkpointing,
+        use_cpu=device.type == "cpu",
+        bf16=dtype == torch.bfloat16,
+        fp16=dtype == torch.float16,
+        max_length=None,
+        dataset_kwargs={"skip_prepare_dataset": True},
+        remove_unused_columns=False,
+        prediction_loss_only=True,
+        save_steps=recipe.checkpoint_steps,
+        save_total_limit=2,
+        logging_steps=1,
+        disable_tqdm=True,
+        report_to="none",
+    )
+    # The adapter lives on one GPU. Left alone, the trainer would split packed rows across all.
+    settings._n_gpu = min(settings.n_gpu, 1)
+    trainer = SFTTrainer(
+        model,
+        settings,
+        # Unsloth brings its own attention, which needs a row for each example.
+        data_collator=pad if job.unsloth else pack,
+        train_dataset=Dataset.from_list(job.training),
+        eval_dataset=Dataset.from_list(job.validation) if job.validation else None,
+        processing_class=source.encoder.tokenizer,
+    )
+    trainer.remove_callback(PrinterCallback)
+    # TRL rounds the adapter to 16 bits, in which small updates are lost.
+    for weight in model.parameters():
+        if weight.requires_grad:
+            weight.data = weight.data.float()
+    return trainer
+
+
+def pack(rows: Sequence[Row]) -> dict[str, Any]:
+    """A batch as one row, in which the text that all prompts start with appears once."""
+    # The token before an answer predicts it, so that one is never shared.
+    shared = 0
+    while all(
+        row["input_ids"][shared] == rows[0]["input_ids"][shared]
+        and row["labels"][shared + 1] == IGNORED
+        for row in rows
+    ):
+        shared += 1
+    layout = Packed(shared, tuple(len(row["input_ids"]) - shared for row in rows))
+    batch: dict[str, Any] = {
+        name: torch.tensor(
+            [rows[0][name][:shared] + [x for row in rows for x in row[name][shared:]]]
+        )
+        for name in ("input_ids", "labels")
+    }
+    return batch | {"position_ids": torch.tensor([layout.positions()]), "layout": layout}
+
+
+def pad(rows: Sequence[Row]) -> dict[str, Any]:
+    """A batch padded on the right. Any token will do there, so the model needs no pad token."""
+    marked = [row | {"attention_mask": [1] * len(row["labels"])} for row in rows]
+    return {
+        name: torch.nn.utils.rnn.pad_sequence(
+            [torch.tensor(row[name]) for row in marked], batch_first=True, padding_value=filler
+        )
+        for name, filler in {"input_ids": 0, "labels": IGNORED, "attention_mask": 0}.items()
+    }
+
+
+def _peft_model(
+    job: FinetuningJob, source: ModelSource, device: torch.device, dtype: torch.dtype
+) -> Any:
+    base = source.load_base(device, dtype, nf4=True)
+    if job.recipe.expand_weights:
+        base = expand(base)
+    adopt(base)
+    model = get_peft_model(base, LoraConfig(task_type="CAUSAL_LM", **_lora(job)))
+    for module in model.modules():
+        if isinstance(module, LoraLayer):
+            # Autocast would only cast the input back again.
+            module.cast_input_dtype_enabled = False
+    return model
+
+
+def _unsloth_model(
+    job: FinetuningJob, source: ModelSource, device: torch.device, dtype: torch.dtype
+) -> Any:
+    from unsloth import FastLanguageModel
+
+    checkpointing = "unsloth" if job.recipe.gradient_checkpointing else False
+    base, _ = FastLanguageModel.from_pretrained(
+        source.base,
+        revision=source.revision,
+        max_seq_length=min(job.recipe.max_tokens, source.context),
+        dtype=dtype,
+        load_in_4bit=True,
+        # Otherwise it fetches its own quantisation, which scoring would not reproduce.
+        use_exact_model_name=True,
+        use_gradient_checkpointing=checkpointing,
+    )
+    keep_gradients_flowing(base)
+    return FastLanguageModel.get_peft_model(
+        base, use_gradient_checkpointing=checkpointing, random_state=job.recipe.seed, **_lora(job)
+    )
+
+
+def _lora(job: FinetuningJob) -> dict[str, Any]:
+    return {
+        "r": job.recipe.rank,
+        "lora_alpha": job.recipe.alpha,
+        "lora_dropout": job.recipe.dropout,
+        "target_modules": list(job.recipe.modules),
+    }
+
+
+class _Reporter(TrainerCallback):
+    def __init__(self, bar: Any) -> None:
+        self.bar = bar
+        self.task = bar.add_task("Fine-tuning", total=None)
+
+    def on_log(self, args: Any, state: Any, control: Any, logs: Any, **_: Any) -> None:
+        if "loss" in logs:
+            self.bar.update(
+                self.task,
+                description=f"Fine-tuning, loss {logs['loss']:.3f}",
+                completed=state.global_step,
+                total=state.max_steps,
+            )
+
+    def on_save(self, args: Any, state: Any, control: Any, **_: Any) -> None:
+        Path(args.output_dir, f"checkpoint-{state.global_step}", COMPLETE).touch()
