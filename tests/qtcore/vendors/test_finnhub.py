@@ -107,7 +107,7 @@ def test_an_interrupted_fetch_resumes_and_shows_no_partial_file(vendor, tmp_path
     if had_may:
         fetch_news(["ACME"], tmp_path, start="2024-05-01", end="2024-05-31")
     before = [path.read_text() for path in tmp_path.glob("*.jsonl")]
-    vendor.mishaps = [None] + ["drop"] * 4
+    vendor.mishaps = [None] + ["drop"] * 5
     with pytest.raises(VendorError, match="connection to Finnhub failed"):
         fetch_news(["ACME"], tmp_path, **SPRING)
     assert [path.read_text() for path in tmp_path.glob("*.jsonl")] == before

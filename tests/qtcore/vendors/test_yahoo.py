@@ -105,7 +105,7 @@ def test_minute_bars_are_kept_up_to_date_in_requests_that_yahoo_serves(yahoo, ve
 def test_rate_limits_and_dropped_connections_are_retried(yahoo, vendor, tmp_path):
     yahoo.mishaps = [ConnectionResetError("reset"), YFRateLimitError(), YFRateLimitError()]
     assert len(fetch_prices(["CRM"], tmp_path, **JANUARY)) == 22
-    assert vendor.seconds == 2 + 4 + 8
+    assert 1 + 2 + 4 <= vendor.seconds <= 1.25 * (1 + 2 + 4)
 
 
 def test_a_failed_ticker_is_named_and_the_others_are_fetched(yahoo, primo, tmp_path):

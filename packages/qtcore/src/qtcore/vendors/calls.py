@@ -2,21 +2,18 @@
 
 import logging
 import os
-import re
 import time
 from collections.abc import Callable, Mapping
 from typing import Any, Self, TypeVar
 
 import httpx
-import tenacity
 
 from qtcore.errors import InputError
 from qtcore.progress import console
 from qtcore.reading.records import parse_json
+from qtcore.remote import TransientError, excerpt, hide_keys, read_key, retry
 
 Reply = TypeVar("Reply")
-
-_LONGEST_WAIT = 120
 
 
 class VendorError(InputError):
@@ -27,11 +24,8 @@ class Blocked(VendorError):
     """A failure that every other ticker would meet too, such as a spent quota or a bad key."""
 
 
-class Passing(VendorError):
+class Passing(VendorError, TransientError):
     """A failure that another attempt may not meet."""
-
-    attempts = 4
-    asked_wait = 0.0
 
 
 class Unreachable(Passing, Blocked):
@@ -40,7 +34,8 @@ class Unreachable(Passing, Blocked):
 
 class Throttled(Passing, Blocked):
     # The waits add up to more than the minute over which vendors count calls.
-    attempts = 6
+    attempts = 7
+    response: httpx.Response | None = None
 
 
 class Pacer:
@@ -56,18 +51,9 @@ class Pacer:
             self._next_call = time.monotonic() + self._seconds
             return request()
 
-        return tenacity.Retrying(
-            retry=tenacity.retry_if_exception_type(Passing),
-            stop=lambda state: state.attempt_number >= _failure(state).attempts,
-            wait=lambda state: max(2**state.attempt_number, _failure(state).asked_wait),
-            before_sleep=lambda state: console.print(f"{_failure(state)} Trying again."),
-            sleep=time.sleep,
-            reraise=True,
-        )(paced)
-
-
-def _failure(state: Any) -> Passing:
-    return state.outcome.exception()
+        return retry(
+            paced, sleep=time.sleep, announce=lambda error: console.print(f"{error} Trying again.")
+        )
 
 
 class Service:
@@ -117,8 +103,7 @@ class Service:
                 raise failure(f"The connection to {self.name} failed ({cause}).") from None
             if response.status_code == httpx.codes.TOO_MANY_REQUESTS:
                 throttled = Throttled(f"{self.name}'s rate limit was reached (HTTP 429).")
-                asked = response.headers.get("Retry-After", "")
-                throttled.asked_wait = min(int(asked), _LONGEST_WAIT) if asked.isdecimal() else 0
+                throttled.response = response
                 raise throttled
             if response.is_server_error:
                 raise Passing(f"{self.name} is out of order (HTTP {response.status_code}).")
@@ -138,21 +123,15 @@ class Service:
 
     def quoted(self, text: object) -> str:
         """A vendor's words for a message: short, on one line, and without the key."""
-        printable = "".join(char if char.isprintable() else " " for char in str(text)[:2000])
-        return " ".join(self._redact(printable).split())[:300]
-
-    def _redact(self, text: str) -> str:
-        return re.sub(re.escape(self.key), "<key>", text, flags=re.I) if self.key else text
+        return excerpt(text, [self.key])
 
     def _redact_record(self, record: logging.LogRecord) -> bool:
-        record.msg, record.args = self._redact(record.getMessage()), None
+        record.msg, record.args = hide_keys(record.getMessage(), [self.key]), None
         return True
 
     def _key(self) -> str:
         variable = f"{self.variable}_API_KEY"
-        key = os.environ.get(variable, "").strip()
+        key = read_key(variable)
         if not key:
             raise InputError(f"{self.name} needs a key. Set the environment variable {variable}.")
-        if not re.fullmatch(r"[A-Za-z0-9_.-]+", key):
-            raise InputError(f"{variable} holds characters that no key has. Set it again.")
         return key
