@@ -37,7 +37,7 @@ def utc(*times):
 )
 def test_daily_layouts_plain_and_gzipped(name, adj_close, tmp_path):
     bars = read_prices(LAYOUTS / name)
-    assert list(bars) == ["date", "ticker", "open", "high", "low", "close", "adj_close", "volume"]
+    assert " ".join(bars.columns[:8]) == "date ticker open high low close adj_close volume"
     assert bars["date"].dtype == "datetime64[ns]"
     assert bars["date"].astype(str).tolist() == ["2024-01-12", "2024-01-16"]
     assert bars["ticker"].tolist() == ["ACME", "ACME"]

@@ -14,9 +14,11 @@ from .evaluation.statistics import deflated_sharpe as deflated_sharpe
 from .evaluation.statistics import diebold_mariano as diebold_mariano
 from .execution.backtesting import backtest as backtest
 from .reading import convert as convert
+from .reading import read_context as read_context
 from .reading import read_features as read_features
 from .reading import read_news as read_news
 from .reading import read_prices as read_prices
+from .reading import read_universe as read_universe
 from .scales import FEATURES as FEATURES
 from .scales import SCALES as SCALES
 from .simulation.planted import simulate_market as simulate_market

@@ -119,7 +119,7 @@ def build_panel(
     clock = clock or Clock()
     tickers = list(tickers or sorted(prices["ticker"].unique()))
     bars = arrange_bars(prices, tickers, clock, interval=interval, adjust=adjust, through=through)
-    has_bar = np.isfinite(bars.candles.close)
+    clock, has_bar = bars.clock, np.isfinite(bars.candles.close)
     for ticker, own_bars in zip(tickers, has_bar.T, strict=True):
         if not own_bars.any():
             raise InputError(f"The prices of {ticker} have no bar in {clock.exchange}'s hours.")

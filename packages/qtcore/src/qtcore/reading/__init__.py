@@ -4,10 +4,12 @@ Every source takes one path: `sources` opens each file as a `Table` of raw cells
 finds its columns, `numbers` and `times` interpret them, and `merging` joins the checked tables.
 """
 
+from qtcore.reading.context import read_context
 from qtcore.reading.converting import convert
 from qtcore.reading.features import read_features
+from qtcore.reading.members import read_universe
 from qtcore.reading.news import read_news
-from qtcore.reading.prices import ImpossibleBars, read_prices
+from qtcore.reading.prices import ImpossibleBars, ScreenedPrices, read_prices, screen_prices
 from qtcore.reading.request import DateOrder, DecimalMark
 from qtcore.reading.sources import Source, source_files
 
@@ -15,10 +17,14 @@ __all__ = [
     "DateOrder",
     "DecimalMark",
     "ImpossibleBars",
+    "ScreenedPrices",
     "Source",
     "convert",
+    "read_context",
     "read_features",
     "read_news",
     "read_prices",
+    "read_universe",
+    "screen_prices",
     "source_files",
 ]

@@ -1,6 +1,6 @@
 """Feature files: Primo's own, PrimoGPT's, and any table of numbers that a user brings."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 import pandas as pd
@@ -81,14 +81,8 @@ def _feature_columns(table: Table) -> dict[str, pd.Series]:
     taken = {name for names in table.request.keys.values() for name in names}
     if keys >= _OHLC:
         taken |= _BAR
-    for label, column in table.cells.items():
-        name = "_".join(str(label).lower().split())
-        if key(name) in taken or ROW_NUMBER.fullmatch(key(name)):
-            continue
-        if as_text(column.dropna()[:1]).str.lower().isin(_FLAGS).any():
-            column = as_text(column).str.lower().replace(_FLAGS)
-        if not is_numeric(column):
-            continue
+    for label, column in numeric_columns(table, taken):
+        name = "_".join(label.lower().split())
         if name in features:
             raise InputError(f"{table.name}: two columns are named {name!r}. Rename one.")
         features[name] = column
@@ -97,3 +91,14 @@ def _feature_columns(table: Table) -> dict[str, pd.Series]:
     if (articles := table.find("articles")) is not None:
         features["articles"] = articles
     return features
+
+
+def numeric_columns(table: Table, taken: set[str]) -> Iterator[tuple[str, pd.Series]]:
+    """The columns of numbers or of true and false, but for those whose key is `taken`."""
+    for label, column in table.cells.items():
+        if key(str(label)) in taken or ROW_NUMBER.fullmatch(key(str(label))):
+            continue
+        if as_text(column.dropna()[:1]).str.lower().isin(_FLAGS).any():
+            column = as_text(column).str.lower().replace(_FLAGS)
+        if is_numeric(column):
+            yield str(label), column

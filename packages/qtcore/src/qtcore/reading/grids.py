@@ -24,6 +24,7 @@ from qtcore.storage.writing import unguard_formulas
 HEADER_WITHIN_ROWS = 100
 _HEAD_CHARACTERS = 1_000_000
 _BLOCK_BYTES = 16 << 20
+_DATE = re.compile(r"(19|20)\d{6}$|\d+[-/.]\d\d?[-/.]\d+")
 
 Rows = list[list[str]]
 
@@ -126,7 +127,15 @@ def find_header(rows: Rows, request: Request, name: str) -> tuple[pd.Index, int]
             levels = levels.ffill().where(levels.notna().any(axis=1), axis=0).fillna("")
             pairs = [(first, ""), *levels.itertuples(index=False, name=None)]
             return pd.MultiIndex.from_tuples(pairs), max(at, other, *alone[:1]) + 1
+    if _dates_unnamed(rows, at) and not {"date", "datetime", "timestamp"} & set(map(key, header)):
+        header = ["date", *header[1:]]
     return pd.Index(header, dtype=object), at + 1
+
+
+def _dates_unnamed(rows: Rows, at: int) -> bool:
+    """Whether a row's first cell is blank and stands above a date, as pandas saves an index."""
+    firsts = [row[0].strip() for row in rows[at : at + 2] if len(row) > 1]
+    return len(firsts) == 2 and not firsts[0] and bool(_DATE.match(firsts[1]))
 
 
 def _split(text: str, separator: str) -> Rows:
@@ -140,7 +149,7 @@ def _best_row(rows: Rows, request: Request) -> tuple[tuple[int, bool], int]:
     """The score and position of the first row that is most like a header."""
     best, at = (0, False), 0
     for number, row in enumerate(rows):
-        score = (request.recognised(row), len(row) > 1)
+        score = (request.recognised(row) or int(_dates_unnamed(rows, number)), len(row) > 1)
         if score > best:
             best, at = score, number
         if best[0] >= 5:

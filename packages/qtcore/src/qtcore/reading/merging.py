@@ -1,6 +1,6 @@
 """Checked tables joined into one frame: oldest first, and nothing in it twice."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -12,16 +12,30 @@ from qtcore.reading.table import Table
 
 # Turns a table into rows in Primo's form, indexed by their row in the file.
 Interpreter = Callable[[Table], pd.DataFrame | None]
+# Is told of a conflicting duplicate: its ticker, its time, and a message.
+Objector = Callable[[str, pd.Timestamp, str], None]
+
+
+def refuse_conflict(_ticker: str, _time: pd.Timestamp, message: str) -> None:
+    raise InputError(message)
 
 
 def merge(
-    tables: Iterable[Table], interpret: Interpreter, request: Request, name: str, *, unique: bool
+    tables: Iterable[Table],
+    interpret: Interpreter,
+    request: Request,
+    name: str,
+    *,
+    unique: bool,
+    optional: Collection[str] = (),
+    on_conflict: Objector = refuse_conflict,
 ) -> pd.DataFrame:
     """One frame of all the tables' rows, sorted by time and ticker, without exact repeats.
 
-    With `unique`, rows that share a time and ticker and differ otherwise are refused.
+    With `unique`, rows that share a time and ticker and differ otherwise are left out and passed
+    to `on_conflict`. Tables may lack the `optional` columns, and repeats may differ in them.
     """
-    frame, place = _concatenate(_interpreted(tables, interpret), name, request)
+    frame, place = _concatenate(_interpreted(tables, interpret), name, request, optional)
     codes, tickers = pd.factorize(frame["ticker"], sort=True)
     if absent := (request.wanted or set()).difference(tickers):
         raise _nothing_for(absent, name)
@@ -36,17 +50,23 @@ def merge(
     tied = np.append(repeats, False) | np.append(False, repeats)
     if tied.any():
         rivals = frame.take(order[tied])
-        rivals = rivals.sort_values([time, "ticker", *frame.columns.drop([time, "ticker"])])
-        copies = rivals.duplicated().to_numpy()
-        distinct = rivals[~copies]
-        conflicts = np.flatnonzero(distinct.duplicated([time, "ticker"]))
-        if unique and len(conflicts):
-            first, second = sorted(distinct.index[conflicts[0] - 1 : conflicts[0] + 1])
-            when = str(frame.at[first, time]).removesuffix(" 00:00:00")
-            raise InputError(
-                f"{place(second)}: conflicting duplicate: {frame.at[first, 'ticker']} at {when} "
-                f"has other values in {place(first)}. Keep one of the two."
-            )
+        identity = [time, "ticker"]
+        values = list(frame.columns.drop([*identity, *optional], errors="ignore"))
+        rivals = rivals.sort_values([*identity, *values, *frame.columns.intersection(optional)])
+        copies = rivals.duplicated([*identity, *values]).to_numpy()
+        if unique:
+            distinct = rivals[~copies]
+            for position in np.flatnonzero(distinct.duplicated(identity)):
+                first, second = sorted(distinct.index[position - 1 : position + 1])
+                ticker, when = frame.at[first, "ticker"], frame.at[first, time]
+                message = (
+                    f"{place(second)}: conflicting duplicate: {ticker} at "
+                    f"{str(when).removesuffix(' 00:00:00')} has other values in {place(first)}. "
+                    "Keep one of the two."
+                )
+                on_conflict(ticker, when, message)
+            conflicting = distinct.index[distinct.duplicated(identity, keep=False)]
+            copies = copies | rivals.index.isin(conflicting)
         order[tied] = np.where(copies, -1, rivals.index)
         order = order[order >= 0]
     # One column at a time, so that a large frame is never held twice.
@@ -65,13 +85,16 @@ def _interpreted(
 
 
 def _concatenate(
-    parts: Iterable[tuple[Table, pd.DataFrame]], name: str, request: Request
+    parts: Iterable[tuple[Table, pd.DataFrame]],
+    name: str,
+    request: Request,
+    optional: Collection[str],
 ) -> tuple[pd.DataFrame, Callable[[int], str]]:
     """All the rows, and a way to tell where one came from."""
     tables: list[Table] = []
     frames: list[pd.DataFrame] = []
     for table, rows in parts:
-        if frames and (odd := set(rows.columns) ^ set(frames[0].columns)):
+        if frames and (odd := (set(rows.columns) ^ set(frames[0].columns)).difference(optional)):
             raise InputError(
                 f"{table.name} and {tables[0].name} do not hold the same kind of data: only one "
                 f"has {' or '.join(sorted(odd))}. Keep them apart."

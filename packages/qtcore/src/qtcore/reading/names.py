@@ -29,6 +29,15 @@ PRICES: Names = {
     "close": ("close", "close last", "close price", "closing price", "last", "last price", "price"),
     "adj_close": _ADJUSTED,
     "volume": ("volume", "vol"),
+    "split": (
+        "split",
+        "split coefficient",
+        "stock splits",
+        "split factor",
+        "split ratio",
+        "splits",
+    ),
+    "dividend": ("dividend", "dividend amount", "dividends", "div cash", "ex dividend"),
 }
 NEWS: Names = {
     "published_at": (*_PUBLISHED, *_MOMENT),
@@ -47,6 +56,18 @@ SCORES: Names = {
     "ticker": _TICKER,
     "articles": ("articles",),
 } | {feature: (feature,) for feature in FEATURES}
+CONTEXT: Names = {
+    "available_at": (*SCORES["available_at"], "observation date"),
+    "time": ("time",),
+    "ticker": _TICKER,
+}
+MEMBERS: Names = {
+    "ticker": (*_TICKER, "members", "constituents", "components"),
+    "start_date": ("start date", "start", "from", "date added", "added", "entry date"),
+    "end_date": ("end date", "end", "to", "date removed", "removed", "exit date"),
+    "date": (*_MOMENT, "as of", "as of date"),
+    "is_member": ("is member", "in index", "in universe"),
+}
 # The keys of a column in which pandas has saved its index.
 ROW_NUMBER = re.compile(r"|index|level0|unnamed\d+")
 # The fields that a table cannot do without.

@@ -16,7 +16,7 @@ from qtcore.reading.names import key
 from qtcore.reading.request import Request
 
 _TEXT = pd.api.types.pandas_dtype("str")
-MISSING = ["", "-", "--", "\N{EM DASH}", "null", "none", "nan", "nat", "na", "n/a", "#n/a"]
+MISSING = ["", ".", "-", "--", "\N{EM DASH}", "null", "none", "nan", "nat", "na", "n/a", "#n/a"]
 
 
 @dataclass(frozen=True)
@@ -72,13 +72,15 @@ class Table:
         self, column: pd.Series, faulty: ArrayLike, cause: str, error: type[InputError] = InputError
     ) -> None:
         """Raise for the first faulty cell of a column, if there is one."""
-        positions = np.flatnonzero(faulty)
-        if len(positions):
-            value = column.iloc[positions[0]]
-            shown = "" if pd.isna(value) is True else str(value)[:60]
-            more = f" ({len(positions):,} {self.unit}s are affected.)" * (len(positions) > 1)
-            place = self.place(column.index[positions[0]])
-            raise error(f"{place}: {column.name} {shown!r} {cause}{more}")
+        if count := np.count_nonzero(faulty):
+            more = f" ({count:,} {self.unit}s are affected.)" * (count > 1)
+            raise error(f"{self.cell(column, int(np.argmax(faulty)))} {cause}{more}")
+
+    def cell(self, column: pd.Series, position: int) -> str:
+        """Where a cell is and what it holds, as a message begins."""
+        value = column.iloc[position]
+        shown = "" if pd.isna(value) is True else str(value)[:60]
+        return f"{self.place(column.index[position])}: {column.name} {shown!r}"
 
     def _lacks(self, field: str) -> InputError:
         wanted = (self.request.columns or {}).get(field, field)

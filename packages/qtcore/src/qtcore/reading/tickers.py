@@ -33,6 +33,12 @@ def ticker_in_name(name: str) -> str | None:
     return words[0].upper() if len(words) == 1 and _SYMBOL.fullmatch(words[0].upper()) else None
 
 
+def subject_of_name(name: str) -> str:
+    """What a file's name says that it holds, in lower snake case: "vix" for vix-daily.csv."""
+    words = re.findall(r"[^\W_]+", _SUFFIXES.sub("", PurePath(name).name).lower())
+    return "_".join([word for word in words if not _FILLER.fullmatch(word)] or words)
+
+
 def ticker_of_part(part: str, path: PurePath, request: Request, *, alone: bool) -> str | None:
     """The ticker of a workbook's sheet or a store's key, where the table has no such column."""
     steps = [name for step in part.split("/") if step and (name := ticker_in_name(step))]

@@ -109,7 +109,8 @@ def localize(clock_times: pd.DatetimeIndex, zone: str) -> pd.DatetimeIndex:
 
 def read_stamps(table: Table, field: str) -> Stamps:
     """The dates or times of a field, joined with a separate time column if there is one."""
-    column, clock = table.column(field), table.find("time")
+    column = table.column(field)
+    clock = table.find("time") if "time" in table.request.names else None
     for names, zone in _NAMED_ZONES.items():
         if re.search(rf"[\W_]({names})\W*$", str((column if clock is None else clock).name), re.I):
             table = replace(table, zone=zone)

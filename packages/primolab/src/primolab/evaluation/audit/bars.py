@@ -96,7 +96,7 @@ def shortened_periods(inputs: Inputs) -> Iterator[Remark]:
 def _daily_bars(inputs: Inputs) -> Bars:
     panel, study = inputs.panel, inputs.study
     if study.market.interval is None and "date" in inputs.prices:
-        return Bars(panel.schedule, panel.candles, panel.periods_per_year)
+        return Bars(panel.schedule, panel.candles, panel.periods_per_year, panel.clock)
     return arrange_bars(
         inputs.prices, panel.tickers, panel.clock, interval="1d", adjust=study.data.adjust
     )

@@ -1,0 +1,78 @@
+"""Context: figures that hold until their next row, for the whole market or for one ticker."""
+
+import re
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from qtcore.errors import InputError
+from qtcore.reading.features import numeric_columns
+from qtcore.reading.merging import merge
+from qtcore.reading.names import CONTEXT, PRICES, key
+from qtcore.reading.numbers import read_numbers
+from qtcore.reading.request import Request
+from qtcore.reading.sources import Source, read_tables, source_name
+from qtcore.reading.table import Table
+from qtcore.reading.tickers import subject_of_name, with_tickers
+from qtcore.reading.times import read_stamps
+
+_BAR_FIELDS = ("open", "high", "low", "close", "adj_close", "volume")
+_BAR_LIKE = {key(name) for field in _BAR_FIELDS for name in PRICES[field]} | {"value"}
+# Fama and French write these for a missing value.
+_MISSING_CODES = [-99.99, -999.0]
+
+
+def read_context(source: Source, **options: Any) -> pd.DataFrame:
+    """Read one file of context, such as the VIX, an interest rate or quarterly figures.
+
+    Parameters
+    ----------
+    source
+        A file or a DataFrame.
+    **options
+        The options of `read_prices`. Of `tickers`, some may have no rows.
+
+    Returns
+    -------
+    `available_at` in UTC, `ticker` if the source has such a column, and its numeric columns in
+    lower snake case, with NaN for an empty cell; oldest first. A row that has only a date is
+    available when that day ends. A name like `close` gets the file's name in front: `vix_close`.
+    """
+    asked = Request(CONTEXT, **options)
+    request, name = replace(asked, ticker=None, tickers=None), source_name(source)
+    subject = "" if isinstance(source, pd.DataFrame) else subject_of_name(name)
+    interpret = partial(_rows, subject=subject)
+    rows = merge(read_tables(source, request), interpret, request, name, unique=True)
+    if (rows["ticker"] == "").all():
+        return rows.drop(columns="ticker")
+    return rows[rows["ticker"].isin(asked.wanted)].reset_index(drop=True) if asked.wanted else rows
+
+
+def _rows(table: Table, subject: str) -> pd.DataFrame:
+    stamps = read_stamps(table, "available_at")
+    days = stamps.local
+    if key(str(stamps.column.name)) == "observationdate" and len(days) > 2 and days.day.max() == 1:
+        raise InputError(
+            f"{table.name}: each figure bears the first day of the period that it describes, when "
+            "it was not yet known. Add a column available_at with the dates of publication."
+        )
+    cells: dict[str, pd.Series] = {}
+    taken = {name for names in table.request.keys.values() for name in names}
+    for label, column in numeric_columns(table, taken):
+        words = f"{subject} {label}" if key(label) in _BAR_LIKE else label
+        name = "_".join(re.findall(r"[^\W_]+", words.lower()))
+        if name in cells:
+            raise InputError(f"{table.name}: two columns are named {name!r}. Rename one.")
+        cells[name] = column
+    if not cells:
+        raise InputError(f"{table.name} has no numeric column to use as context. Add one.")
+    values = {
+        name: np.where(np.isin(numbers, _MISSING_CODES), np.nan, numbers)
+        for name, numbers in zip(cells, read_numbers(table, list(cells.values())), strict=True)
+    }
+    tickers = "" if table.find("ticker") is None else with_tickers(table)[1].array
+    rows = {"available_at": stamps.known_at(), "ticker": tickers, **values}
+    return pd.DataFrame(rows, index=table.cells.index)
