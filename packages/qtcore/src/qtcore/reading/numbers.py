@@ -67,7 +67,7 @@ def _plain(column: pd.Series, doubtful: bool) -> Floats:
 def _bare(column: pd.Series) -> pd.Series:
     """Digits, marks and an exponent, without currency, padding or another way to say minus."""
     text = as_text(column).str.strip("$€£ ")
-    if text.str.fullmatch("-?[0-9.,]+").all():
+    if text.str.fullmatch("-?[.,]?[0-9][0-9.,]*").all():
         return text
     text = text.mask(is_missing(text)).str.upper()
     text = text.str.replace(f"{_CURRENCY}|{_PADDING}", "", regex=True)

@@ -72,7 +72,7 @@ class Table:
         self, column: pd.Series, faulty: ArrayLike, cause: str, error: type[InputError] = InputError
     ) -> None:
         """Raise for the first faulty cell of a column, if there is one."""
-        if count := np.count_nonzero(faulty):
+        if count := int(np.count_nonzero(faulty)):
             more = f" ({count:,} {self.unit}s are affected.)" * (count > 1)
             raise error(f"{self.cell(column, int(np.argmax(faulty)))} {cause}{more}")
 
