@@ -4,10 +4,8 @@ import time
 import pandas as pd
 import pytest
 from langchain_openai import ChatOpenAI
-from tenacity import wait_none
 
 import primogpt
-from primogpt.remote import chat
 from qtcore import FEATURES, InputError
 from support import newsroom
 from support.chat_server import completion, failure, valid_answer
@@ -17,7 +15,7 @@ NEWS, PRICES = newsroom.news(12), newsroom.prices()
 
 @pytest.fixture
 def label(server, monkeypatch):
-    monkeypatch.setattr(chat, "BACKOFF", wait_none())
+    monkeypatch.setattr("qtcore.remote.FIRST_WAIT_SECONDS", 0)
 
     def run(news=NEWS, prices=PRICES, **options):
         return primogpt.label(news, prices, "tutor", server=server.url, **options)
@@ -69,7 +67,7 @@ def test_labels_are_never_for_a_decision_at_the_close(label):
 def test_another_teacher_or_server_is_asked_again(label, server):
     def calls(teacher, url):
         table = primogpt.label(NEWS, PRICES, teacher, server=url, dry_run=True)
-        return table.attrs["summary"]["calls"]
+        return table.summary["calls"]
 
     label()
     others = [calls("other", server.url), calls("tutor", f"{server.url}/other")]
@@ -140,7 +138,7 @@ def test_after_an_outage_no_answer_is_paid_for_twice(label, server, reply):
 def test_a_day_without_a_valid_answer_is_left_out_and_counted(label, server):
     server.script = lambda _, request: "Acme 3 " in str(request) and changed(request, sentiment=9)
     table = label()
-    assert (len(table), table.attrs["summary"]["failed"]) == (11, 1)
+    assert (len(table), table.summary["failed"]) == (11, 1)
 
 
 def test_a_teacher_that_never_answers_validly_is_not_paid_for_long(label, server):
@@ -182,8 +180,7 @@ def test_any_chat_model_can_teach(server, monkeypatch):
 
     assert set(primogpt.label(NEWS, PRICES, teacher(0))["teacher"]) == {"own"}
     calls = [
-        primogpt.label(NEWS, PRICES, teacher(t), dry_run=True).attrs["summary"]["calls"]
-        for t in (0, 1)
+        primogpt.label(NEWS, PRICES, teacher(t), dry_run=True).summary["calls"] for t in (0, 1)
     ]
     assert calls == [0, 12]
 

@@ -17,7 +17,7 @@ PRICES = newsroom.prices(tickers=["ACME", "BETA"])
 
 
 def summary(table):
-    return table.attrs["provenance"]["summary"]
+    return table.provenance.summary
 
 
 def test_the_command_writes_features_and_the_models_dates(primo, inputs, adapter, tmp_path):
@@ -57,6 +57,14 @@ def test_the_commands_options_reach_the_selection(primo, inputs, tiny, tmp_path)
         "keep_duplicates": True,
         "companies": True,
     }
+
+
+def test_a_slice_keeps_its_record_and_a_join_of_two_models_has_none(tiny, adapter, tmp_path):
+    base, tuned = (primogpt.score(newsroom.news(3), PRICES, model) for model in (tiny, adapter))
+    primogpt.write_features(tuned[tuned["articles"] > 0].assign(own=1), tmp_path / "f.csv")
+    assert read_provenance(tmp_path / "f.csv") == [tuned.provenance]
+    with pytest.raises(InputError, match="no record of its model"):
+        primogpt.write_features(pd.concat([base, tuned]), tmp_path / "both.csv")
 
 
 def test_a_new_day_of_news_costs_one_day(tiny):

@@ -27,11 +27,6 @@ from qtcore.errors import InputError
 
 app = typer.Typer()
 
-SELECTION = {
-    *("tickers", "start", "end", "fill", "exchange", "timezone"),
-    *("hours", "outlets", "keep_duplicates", "companies"),
-}
-
 News = Annotated[Path, typer.Option(help="A file or folder of articles.")]
 Prices = Annotated[Path, typer.Option(help="A file or folder of daily prices.")]
 Hours = Annotated[
@@ -54,7 +49,6 @@ Concurrency = Annotated[int, typer.Option(min=1, help="How many calls to make at
 
 @app.command()
 def label(
-    context: typer.Context,
     news: News,
     prices: Prices,
     teacher: Annotated[
@@ -99,9 +93,17 @@ def label(
         concurrency=concurrency,
         cache=cache,
         dry_run=dry_run,
-        **_selection(context),
+        tickers=split_names(tickers),
+        start=start,
+        end=end,
+        hours=hours,
+        outlets=split_names(outlets),
+        keep_duplicates=keep_duplicates,
+        companies=companies,
+        exchange=exchange,
+        timezone=timezone,
     )
-    counts = examples.attrs["summary"]
+    counts = examples.summary
     _print_articles(counts)
     cost = (
         "{calls:,} calls, with about {input_tokens:,} tokens in and {output_tokens:,} out; "
@@ -147,7 +149,6 @@ def finetune(
 
 @app.command()
 def score(
-    context: typer.Context,
     news: News,
     prices: Prices,
     model: Annotated[str, typer.Option(help="A hub name, or a model's or adapter's folder.")],
@@ -200,10 +201,19 @@ def score(
             soft=soft,
             day_tokens=day_tokens,
             cache=cache,
-            **_selection(context),
+            tickers=split_names(tickers),
+            start=start,
+            end=end,
+            fill=fill,
+            hours=hours,
+            outlets=split_names(outlets),
+            keep_duplicates=keep_duplicates,
+            companies=companies,
+            exchange=exchange,
+            timezone=timezone,
         )
     primogpt.write_features(features, out, force)
-    counts = features.attrs["provenance"]["summary"]
+    counts = features.provenance.summary if features.provenance else {}
     _print_articles(counts)
     print("Prompts: {prompts_scored:,} scored, {prompts_cached:,} from the cache.".format(**counts))
     print(f"Wrote {len(features):,} rows to {out}.")
@@ -218,15 +228,6 @@ def export(
     """Merge an adapter into its base model, for vLLM or llama.cpp."""
     difference = primogpt.export(adapter, out, force)
     print(f"Wrote {out}. Reloaded, it scores within {difference:.3f} of the adapter.")
-
-
-def _selection(context: typer.Context) -> dict[str, Any]:
-    """Those of a command's options that choose sessions and articles."""
-    return {
-        name: split_names(value) if name in ("tickers", "outlets") else value
-        for name, value in context.params.items()
-        if name in SELECTION
-    }
 
 
 def _print_articles(counts: dict[str, int]) -> None:

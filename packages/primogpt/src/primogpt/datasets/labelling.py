@@ -46,6 +46,13 @@ class _Lesson:
     question: str
 
 
+class LabelTable(pd.DataFrame):
+    """Alpaca records, with the counts of the labelling that made them."""
+
+    _metadata = ["summary"]  # noqa: RUF012
+    summary: dict[str, int]
+
+
 class Teacher:
     """A LangChain chat model, a name such as "openai:gpt-4o", or a model's name at `server`."""
 
@@ -89,13 +96,33 @@ def label(
     cache: str | Path | bool = True,
     dry_run: bool = False,
     **selection: Any,
-) -> pd.DataFrame:
-    """An Alpaca record for each ticker and session that has news, model-labelled by `teacher`.
+) -> LabelTable:
+    """Have a teacher model label each ticker and session that has news.
 
-    With `tell_next_move` the teacher also learns how the session ended, as in the paper; the
-    record never holds that. The other options are those of `select_days`. `attrs["summary"]`
-    counts the articles, and the calls and tokens that were needed. A `dry_run` makes no call,
-    and gives those counts on an empty table.
+    Parameters
+    ----------
+    news, prices
+        Files, folders or DataFrames.
+    teacher, server
+        A LangChain chat model, a name such as "openai:gpt-4o", or a model's name at `server`.
+    tell_next_move
+        Tell the teacher how the session ended, as the paper does. The record never holds that.
+    day_tokens
+        The most news for one day, in estimated tokens.
+    concurrency
+        How many calls to make at once.
+    cache
+        A folder, True for the default one, or False for none.
+    dry_run
+        Make no call, and give only the counts.
+    **selection
+        The options of `select_days`.
+
+    Returns
+    -------
+    LabelTable
+        A DataFrame of model-labelled Alpaca records, whose `summary` counts the articles, and the
+        calls and tokens that were needed.
     """
     if selection.get("fill", "next-open") != "next-open":
         raise InputError("Labels are for decisions before the open. Leave out fill.")
@@ -114,12 +141,10 @@ def label(
             _ask(Asker(source.chat(), source.name, False, concurrency), missing, store)
         answers = [] if dry_run else [(lesson, store.get(lesson.question)) for lesson in lessons]
 
-    table = pd.DataFrame(
-        _record(lesson, scores, source.name) for lesson, scores in answers if scores
-    )
+    table = LabelTable(_record(lesson, scores, source.name) for lesson, scores in answers if scores)
     if table.empty and not dry_run:
         raise _no_answers(source.name, len(lessons))
-    table.attrs["summary"] = summary | {"examples": len(table), "failed": len(answers) - len(table)}
+    table.summary = summary | {"examples": len(table), "failed": len(answers) - len(table)}
     return table
 
 

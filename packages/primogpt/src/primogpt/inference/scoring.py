@@ -16,7 +16,7 @@ from qtcore.errors import InputError
 from qtcore.progress import progress_bar
 from qtcore.reading import Source
 from qtcore.storage.files import refuse_overwrite, written_whole
-from qtcore.storage.provenance import Provenance, provenance_path
+from qtcore.storage.provenance import FeatureTable, provenance_of, provenance_path
 from qtcore.storage.writing import check_suffix, write_table
 
 # A backend gets this many days at a time, so its memory does not grow with the news.
@@ -32,12 +32,26 @@ def score(
     day_tokens: int | None = None,
     cache: str | Path | bool = True,
     **selection: Any,
-) -> pd.DataFrame:
-    """The feature table: one row for each ticker and session.
+) -> FeatureTable:
+    """Score news into the feature table, with one row for each ticker and session.
 
-    `model` is a hub name, a folder, or a scorer that is already set up. `cache` is a folder, True
-    for the default one, or False for none. The other options are those of `select_days`.
-    `attrs["provenance"]` holds the model's record and the counts of articles.
+    Parameters
+    ----------
+    news, prices
+        Files, folders or DataFrames.
+    model
+        A hub name, a model's or adapter's folder, or a scorer that is already set up.
+    soft, day_tokens
+        As for `Scorer`.
+    cache
+        A folder, True for the default one, or False for none.
+    **selection
+        The options of `select_days`.
+
+    Returns
+    -------
+    FeatureTable
+        A DataFrame whose `provenance` holds the model's record and the counts of articles.
     """
     selected = select_days(news, prices, **selection)
     scorer = as_scorer(model, soft, day_tokens)
@@ -97,14 +111,15 @@ def feature_table(
     scores: dict[TickerDay, Scores],
     scorer: Backend,
     counts: dict[str, int] | None = None,
-) -> pd.DataFrame:
+) -> FeatureTable:
     """The rows of a selection with their scores, in the form of the feature file."""
-    table = selected.rows[["ticker", "available_at"]].join(scorer.table(fitted, scores))
+    table = FeatureTable(
+        selected.rows[["ticker", "available_at"]].join(scorer.table(fitted, scores))
+    )
     summary = selected.summary(fitted) | (counts or {})
-    record = scorer.provenance.model_copy(
+    table.provenance = scorer.provenance.model_copy(
         update={"selection": selected.settings, "summary": summary}
     )
-    table.attrs["provenance"] = record.model_dump(mode="json")
     return table
 
 
@@ -118,12 +133,12 @@ def write_features(features: pd.DataFrame, path: str | Path, force: bool = False
     """Write a table from `score`, with its provenance in `<path>.meta.json`."""
     path = Path(path)
     check_features_path(path, force)
-    if "provenance" not in features.attrs:
+    record = provenance_of(features)
+    if record is None:
         raise InputError(
             "This table has no record of its model, which pandas drops when tables are joined. "
             "Write each table from `score` into one folder, or use qtcore.write_table."
         )
-    record = Provenance.model_validate(features.attrs["provenance"])
     # The record lands first, so that a feature file never stands without one.
     with written_whole(path) as table, written_whole(provenance_path(path)) as beside:
         write_table(features, table)

@@ -86,7 +86,7 @@ class Memory:
 
 def adopt(model: PreTrainedModel) -> None:
     """Switch `model` to this module's attention, and make sure that every layer obeys."""
-    model.config._attn_implementation = "primo"
+    model.set_attn_implementation("primo")
     probe = Memory(capacity=1)
     probe.advance(torch.ones(1, 1, 1, dtype=torch.bool, device=model.device))
     with torch.no_grad():

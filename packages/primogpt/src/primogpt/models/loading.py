@@ -11,6 +11,7 @@ from typing import Any
 
 import torch
 import transformers
+from huggingface_hub import hf_hub_download
 from safetensors import SafetensorError
 
 from primogpt.models.cards import CARD, ModelCard, knowledge_cutoff
@@ -63,7 +64,7 @@ class ModelSource:
                 f"give its place as base_model in {CARD}."
             )
         self.config = self._load(transformers.AutoConfig)
-        self.revision = self.config._commit_hash
+        self.revision = None if Path(self.base).is_dir() else self._commit()
         self.card = card or ModelCard(
             base_model=self.base,
             base_revision=self.revision,
@@ -123,6 +124,11 @@ class ModelSource:
 
             tuned = PeftModel.from_pretrained(expand(model) if merge else model, self.name)
         return (tuned.merge_and_unload() if merge else tuned.get_base_model()).eval()
+
+    def _commit(self) -> str:
+        with _reading(self.base):
+            config = hf_hub_download(self.base, "config.json", revision=self.revision)
+        return Path(config).parent.name
 
     def _load(self, kind: Any, **options: Any) -> Any:
         with _reading(self.base):

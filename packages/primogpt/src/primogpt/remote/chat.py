@@ -4,6 +4,7 @@ import os
 import threading
 from collections.abc import Iterable, Iterator
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+from functools import partial
 from itertools import islice
 from typing import Any
 
@@ -14,20 +15,17 @@ from langchain_core.messages import BaseMessage, HumanMessage
 from langchain_openai import ChatOpenAI
 from langchain_openai.chat_models.base import OpenAIRefusalError
 from pydantic import SecretStr
-from tenacity import RetryCallState, Retrying, retry_if_exception, stop_after_attempt
-from tenacity.wait import wait_exponential_jitter
 
 from primogpt.prompts.answers import Scores, answer_schema, check_answer
 from qtcore.errors import InputError
+from qtcore.remote import excerpt, retry
 
 # OPENAI_API_KEY is for OpenAI alone: it is never sent to a server that the user names.
 SERVER_KEY = "PRIMO_API_KEY"
 TIMEOUT_SECONDS = 120
 CALL_ATTEMPTS = 7
 ANSWER_ATTEMPTS = 3
-MAX_WAIT_SECONDS = 120
 MAX_CONCURRENCY = 512
-BACKOFF = wait_exponential_jitter(multiplier=0.5, max=30, jitter=0.5)
 
 _CORRECTION = HumanMessage("Reply with the JSON object alone, and keep every value on its scale.")
 
@@ -119,27 +117,20 @@ class Asker:
             if stop.wait(seconds):
                 raise InterruptedError
 
-        patiently = Retrying(
-            retry=retry_if_exception(_is_passing),
-            stop=stop_after_attempt(CALL_ATTEMPTS),
-            wait=_seconds_to_wait,
-            sleep=pause,
-            reraise=True,
-        )
         for attempt in range(ANSWER_ATTEMPTS):
             pause(0)
             try:
                 asked = [*messages, _CORRECTION] if attempt else messages
-                return check_answer(patiently(self._model.invoke, asked))
+                return check_answer(
+                    retry(partial(self._model.invoke, asked), attempts=CALL_ATTEMPTS, sleep=pause)
+                )
             except _BAD_ANSWERS:
                 continue
         return None
 
     def _explained(self, error: Exception) -> InputError:
         status = getattr(error, "status_code", None)
-        cause = f"{type(error).__name__}: {error}"
-        for secret in self._secrets:
-            cause = cause.replace(secret, "[key]") if len(secret) > 4 else cause
+        cause = excerpt(f"{type(error).__name__}: {error}", self._secrets)
         remedy = "Check the model's name and the server"
         if status in (401, 403):
             # These replies quote the key, or a part of it.
@@ -148,7 +139,7 @@ class Asker:
         elif status == 429:
             remedy = "Check your quota, or lower --concurrency"
         return InputError(
-            f"{self.name} failed: {' '.join(cause.split())[:300]}\n"
+            f"{self.name} failed: {cause}\n"
             f"{remedy}, and run the command again. The answers so far are kept."
         )
 
@@ -158,21 +149,3 @@ _BAD_ANSWERS = (
     *(ValueError, TypeError, LookupError, AttributeError),
     *(openai.LengthFinishReasonError, openai.ContentFilterFinishReasonError, OpenAIRefusalError),
 )
-
-
-def _is_passing(error: BaseException) -> bool:
-    status = getattr(error, "status_code", None)
-    if isinstance(status, int):
-        out_of_credit = getattr(error, "code", None) == "insufficient_quota"
-        return (status in (408, 409, 429) or status >= 500) and not out_of_credit
-    # Providers' clients wrap the transport's error in classes of their own.
-    return any(
-        word in kind.__name__ for kind in type(error).__mro__ for word in ("Connect", "Timeout")
-    )
-
-
-def _seconds_to_wait(state: RetryCallState) -> float:
-    response = getattr(state.outcome and state.outcome.exception(), "response", None)
-    asked = getattr(response, "headers", {}).get("retry-after", "")
-    is_seconds = asked.replace(".", "", 1).isdecimal()
-    return min(float(asked), MAX_WAIT_SECONDS) if is_seconds else BACKOFF(state)

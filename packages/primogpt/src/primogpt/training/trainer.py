@@ -59,7 +59,7 @@ def build_trainer(job: FinetuningJob) -> SFTTrainer:
     set_seed(recipe.seed)
     source = ModelSource(job.model)
     model = (_unsloth_model if job.unsloth else _peft_model)(job, source, device, dtype)
-    settings = SFTConfig(
+    settings = _Settings(
         output_dir=str(job.folder),
         optim=recipe.optimizer,
         learning_rate=recipe.learning_rate,
@@ -85,8 +85,6 @@ def build_trainer(job: FinetuningJob) -> SFTTrainer:
         disable_tqdm=True,
         report_to="none",
     )
-    # The adapter lives on one GPU. Left alone, the trainer would split packed rows across all.
-    settings._n_gpu = min(settings.n_gpu, 1)
     trainer = SFTTrainer(
         model,
         settings,
@@ -179,6 +177,13 @@ def _lora(job: FinetuningJob) -> dict[str, Any]:
         "lora_dropout": job.recipe.dropout,
         "target_modules": list(job.recipe.modules),
     }
+
+
+class _Settings(SFTConfig):
+    @property
+    def n_gpu(self) -> int:
+        """A process has one GPU. Left alone, the trainer would split packed rows across all."""
+        return min(super().n_gpu, 1)
 
 
 class _Reporter(TrainerCallback):

@@ -21,7 +21,7 @@ from qtcore.errors import InputError, unknown_name
 from qtcore.execution.backtesting import Trader
 from qtcore.execution.ledger import Ledger
 from qtcore.reading import Source, read_features, read_prices
-from qtcore.storage.provenance import Provenance, read_provenance
+from qtcore.storage.provenance import Provenance, provenance_of, read_provenance
 
 if TYPE_CHECKING:
     from primogpt import Backend
@@ -275,8 +275,8 @@ def decide(
 
 def _origins(features: Source) -> list[Provenance]:
     if isinstance(features, pd.DataFrame):
-        record = features.attrs.get("provenance")
-        return [Provenance.model_validate(record)] if record else []
+        record = provenance_of(features)
+        return [record] if record else []
     if isinstance(features, Collection) and not isinstance(features, str):
         return [record for path in features for record in _origins(path)]
     return read_provenance(Path(features).expanduser())

@@ -4,6 +4,7 @@ from datetime import date
 from pathlib import Path
 from typing import Any
 
+import pandas as pd
 from pydantic import BaseModel, ValidationError
 
 from qtcore.errors import invalid_settings
@@ -34,6 +35,22 @@ class Provenance(BaseModel):
     # The clock and the filters that chose each session's articles, and the counts that resulted.
     selection: dict[str, Any] = {}
     summary: dict[str, int] = {}
+
+
+class FeatureTable(pd.DataFrame):
+    """Scores with the record of their model. A slice keeps the record, and a join has none."""
+
+    _metadata = ["provenance"]  # noqa: RUF012
+    provenance: Provenance | None = None
+
+    @property
+    def _constructor(self) -> "type[FeatureTable]":
+        return FeatureTable
+
+
+def provenance_of(features: pd.DataFrame) -> Provenance | None:
+    """The record that a table from `primogpt.score` carries."""
+    return features.provenance if isinstance(features, FeatureTable) else None
 
 
 def provenance_path(features: Path) -> Path:
