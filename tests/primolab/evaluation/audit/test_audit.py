@@ -4,7 +4,7 @@ import pytest
 
 from primolab import audit_study, parse_study
 from primolab.evaluation.audit import audit_inputs
-from qtcore import Clock, read_features, read_prices, simulate_market, write_table
+from qtcore import Clock, InputError, read_features, read_prices, simulate_market, write_table
 from qtcore.storage.provenance import Provenance, provenance_path
 from support.markets import write_study
 from support.studies import inputs_of
@@ -71,20 +71,16 @@ def test_a_feature_that_holds_a_future_return_is_flagged(market, fill, ahead, sh
     assert ("2 bar(s) later" if ahead else "traded on") in finding.message
 
 
-def after_split(market, ratio, columns=PRICES, volume=1.0):
+def after_split(market, ratio, columns=PRICES):
     prices = market.prices.copy()
     later = (prices["ticker"] == "SIM2") & (prices["date"] >= "2023-03-01")
     prices.loc[later, columns] /= ratio
-    prices.loc[later, "volume"] *= volume
     return prices
 
 
 @pytest.mark.parametrize("interval", [None, "1w"])
-@pytest.mark.parametrize("ratio", [1.5, 2, 7, 20, 0.1])
-@pytest.mark.parametrize("volume", ["raw", "adjusted", "absent"])
-def test_an_unadjusted_split_is_flagged(market, ratio, volume, interval):
-    prices = after_split(market, ratio, volume={"raw": ratio, "adjusted": 1, "absent": 0}[volume])
-    prices["volume"] *= volume != "absent"
+def test_an_unadjusted_split_is_flagged(market, interval):
+    prices = after_split(market, 2)
     (finding,) = audit(market, prices, market={"interval": interval}).findings
     assert "SIM2 opens" in finding.message
     assert "2023-03-01" in finding.message
@@ -96,8 +92,45 @@ def test_a_split_in_adj_close_is_a_finding_only_if_it_is_not_applied(market):
     assert checks(audit(market, prices, data={"adjust": False}).findings) == ["unadjusted split"]
 
 
-def test_a_crash_on_heavy_volume_is_no_split(market):
-    assert audit(market, after_split(market, 2, volume=15)).findings == []
+@pytest.mark.parametrize(
+    ("entry", "accepted"),
+    [
+        ("Unadjusted split", True),
+        ("unadjusted split, sim2, 2023-03-01", True),
+        ("unadjusted split, 2023-03-01", True),
+        ({"check": "unadjusted split", "ticker": "SIM2"}, True),
+        ("unadjusted split, SIM1", False),
+        ("unadjusted split, SIM2, 2023-03-02", False),
+        ("bad price, SIM2", False),
+    ],
+)
+def test_a_study_can_accept_a_finding(market, entry, accepted):
+    findings, remarks = audit(market, after_split(market, 2), audit={"accept": [entry]})
+    assert checks(findings) == ([] if accepted else ["unadjusted split"])
+    assert checks(remarks) == ["accepted finding" if accepted else "nothing to accept"]
+    assert ("SIM2 opens" in remarks[0].message) == accepted
+
+
+@pytest.mark.parametrize("entry", ["split", "bad price, A, B", "bad price, 01/03/2023", 3])
+def test_an_entry_that_names_no_finding_is_refused(market, entry):
+    with pytest.raises(InputError, match=r"audit\.accept"):
+        audit(market, audit={"accept": [entry]})
+
+
+def test_prices_without_dividends_get_a_remark(market):
+    quoted = market.prices.round(dict.fromkeys(PRICES, 2))
+    paying = quoted.assign(adj_close=quoted["close"] * np.where(quoted.index < 400, 0.99, 1))
+    assert checks(audit(market, quoted).remarks) == ["no dividends"]
+    assert checks(audit(market, paying).remarks) == []
+    assert checks(audit(market, paying, data={"adjust": False}).remarks) == ["no dividends"]
+
+
+def test_real_prices_get_that_remark_only_without_their_dividends(real_data):
+    adjusted = read_prices(real_data / "prices" / "CVX.csv")
+    raw = read_prices(real_data / "prices-with-raw-close" / "CVX.csv")
+    for prices, remarked in [(adjusted, 0), (raw, 0), (raw.assign(adj_close=raw["close"]), 1)]:
+        remarks = audit_inputs(inputs_of(prices, test=["2012-01-03", "2019-12-31"])).remarks
+        assert checks(remarks).count("no dividends") == remarked
 
 
 def test_faults_outside_the_studys_periods_do_not_count(market):
@@ -109,7 +142,8 @@ def test_a_close_outside_its_bar_is_flagged(market):
     prices = market.prices.copy()
     prices.loc[600, ["close", "adj_close"]] *= 1.2
     (finding,) = audit(market, prices).findings
-    assert f"SIM1 on {prices.loc[600, 'date']:%Y-%m-%d}" in finding.message
+    assert finding.check == "impossible bars"
+    assert f"its low and high on {prices.loc[600, 'date']:%Y-%m-%d}" in finding.message
 
 
 @pytest.mark.parametrize("how", ["rows missing", "no articles"])
@@ -150,9 +184,9 @@ def test_dates_that_the_model_may_remember(tmp_path, key, day, flagged, overlaps
     record = Provenance(model="llama", prompt_version="1", **{key: day})
     provenance_path(tmp_path / "features.parquet").write_text(record.model_dump_json())
     findings, remarks = audit_study(study)
-    assert len(findings) == len(flagged)
-    for finding, period in zip(findings, flagged, strict=True):
-        assert f"{day}, and the {period} period starts" in finding.message
+    assert checks(findings) == ["model memory"] * bool(flagged)
+    for period in ("validation", "test"):
+        assert (f"{day}, and the {period} period starts" in str(findings)) == (period in flagged)
     assert any("the train period" in remark.message for remark in remarks) == overlaps_training
 
 

@@ -24,6 +24,7 @@ from pydantic import (
 )
 
 from primolab.evaluation.baselines import FINRL_BASELINES, named_baseline
+from primolab.study.acceptance import AuditSettings
 from primorl.catalogue import agent_settings, market_rules
 from primorl.learners.sb3.settings import AgentSettings
 from qtcore.envs.rules import Rules, Settings
@@ -196,6 +197,7 @@ class Study(Settings):
     market: SerializeAsAny[Rules] = Field({}, validate_default=True)
     agent: SerializeAsAny[AgentSettings] | None = None
     compare: Compare = Compare()
+    audit: AuditSettings = AuditSettings()
     walk_forward: WalkForward | None = None
     tune: Tune | None = None
     _source: str = "The study"  # what messages call it

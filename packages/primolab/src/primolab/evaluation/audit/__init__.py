@@ -1,20 +1,21 @@
 """Look for what would make a study's result wrong, before anything is trained."""
 
-from collections.abc import Iterator
-from itertools import chain
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from primolab.evaluation.audit.bars import (
-    impossible_bars,
     missing_bars,
+    missing_dividends,
+    price_faults,
     shortened_periods,
-    unadjusted_splits,
 )
-from primolab.evaluation.audit.findings import Audit, Finding, Remark
+from primolab.evaluation.audit.findings import REMEDIES, Audit, Finding, Remark, listing
 from primolab.evaluation.audit.leaks import implausible_features, remembered_dates
 from primolab.evaluation.audit.news import coverage_gaps
+from primolab.study.acceptance import AuditSettings
 from primolab.study.definition import Study, load_study
 from primolab.study.inputs import Inputs, read_inputs
+from qtcore.data.price_checks import Fault
 from qtcore.reading import ImpossibleBars
 
 __all__ = ["Audit", "Finding", "Remark", "audit_inputs", "audit_study"]
@@ -33,18 +34,39 @@ def audit_inputs(inputs: Inputs) -> Audit:
     checks = (
         implausible_features,
         remembered_dates,
-        impossible_bars,
-        unadjusted_splits,
+        price_faults,
         coverage_gaps,
         missing_bars,
+        missing_dividends,
         shortened_periods,
         _optimistic_terms,
     )
-    said = list(chain.from_iterable(check(inputs) for check in checks))
+    said = [each for check in checks for each in check(inputs)]
+    faults, settings = [each for each in said if isinstance(each, Fault)], inputs.study.audit
+    standing = _by_check([fault for fault in faults if not settings.accepts(fault)])
     return Audit(
-        findings=[each for each in said if isinstance(each, Finding)],
-        remarks=[each for each in said if isinstance(each, Remark)],
+        findings=[
+            Finding(check, f"{cases}. {REMEDIES[check]}") for check, cases in standing.items()
+        ],
+        remarks=[
+            *_accepted(faults, settings),
+            *(each for each in said if isinstance(each, Remark)),
+        ],
     )
+
+
+def _by_check(faults: Sequence[Fault]) -> dict[str, str]:
+    return {
+        check: listing([fault.message for fault in faults if fault.check == check])
+        for check in dict.fromkeys(fault.check for fault in faults)
+    }
+
+
+def _accepted(faults: Sequence[Fault], settings: AuditSettings) -> Iterator[Remark]:
+    for check, cases in _by_check([fault for fault in faults if settings.accepts(fault)]).items():
+        yield Remark("accepted finding", f'The study accepts "{check}": {cases}.')
+    if idle := [f'"{entry}"' for entry in settings.accept if not any(map(entry.covers, faults))]:
+        yield Remark("nothing to accept", f"No finding matches {listing(idle)} under [audit].")
 
 
 def _optimistic_terms(inputs: Inputs) -> Iterator[Remark]:

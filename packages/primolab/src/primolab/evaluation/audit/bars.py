@@ -1,66 +1,62 @@
-"""Prices that no market printed, or that a split has bent."""
+"""The audit of the prices: faults in the periods that are used, and what the prices lack."""
 
 from collections.abc import Iterator
 
 import numpy as np
 import pandas as pd
 
-from primolab.evaluation.audit.findings import Finding, Remark, listing, studied, used_periods
+from primolab.evaluation.audit.findings import Remark, listing, studied, used_periods
 from primolab.study.inputs import Inputs
-from qtcore.data.bars import Bars, Candles, arrange_bars
+from qtcore.data.price_checks import Fault, find_price_faults
 
-# An auction can print a little outside the range of continuous trading.
-OUTSIDE_RANGE = 1.02
 # Indicators reach this far back from the first day that is traded.
 WARM_UP_DAYS = 100
-TWO_FOR_ONE = 1.85
-THREE_FOR_TWO = (1.44, 1.56)
-# A real crash or takeover brings several times the usual volume, and a wide range.
-BUSY_VOLUME = 3.0
-BUSY_RANGE = 1.1
-USUAL_OVER = 20
 LONG_ABSENCE = 5
+# A dividend moves adj_close against close by a share in this range. More is a split.
+DIVIDEND_YIELDS = (2e-4, 0.15)
+HALF_CENT = 0.005
+WITHOUT_DIVIDENDS = ("24/7", "24/5")
 
 
-def impossible_bars(inputs: Inputs) -> Iterator[Finding]:
-    """Opens and closes outside their bar. The reader has refused the worse faults already."""
-    prices = inputs.prices
-    top, bottom = prices["high"] * OUTSIDE_RANGE, prices["low"] / OUTSIDE_RANGE
-    odd = prices[~(prices["open"].between(bottom, top) & prices["close"].between(bottom, top))]
-    if "timestamp" in odd:
-        local = odd["timestamp"].dt.tz_convert(inputs.panel.clock.zone)
-        odd = odd.assign(date=local.dt.tz_localize(None).dt.normalize())
-    odd = odd[studied(inputs, odd["date"], WARM_UP_DAYS)]
-    if len(odd):
-        cases = (odd["ticker"] + " on " + odd["date"].dt.strftime("%Y-%m-%d")).tolist()
-        yield Finding(
-            "impossible bars",
-            f"The open or the close lies outside the bar's low and high: {listing(cases)}. "
-            "Correct the rows, or check that all four prices are adjusted alike.",
+def price_faults(inputs: Inputs) -> Iterator[Fault]:
+    faults = find_price_faults(_traded(inputs), inputs.panel.clock, adjust=inputs.study.data.adjust)
+    used = studied(inputs, [fault.day for fault in faults], WARM_UP_DAYS)
+    return (fault for fault, counts in zip(faults, used, strict=True) if counts)
+
+
+def missing_dividends(inputs: Inputs) -> Iterator[Remark]:
+    """Say so if no ticker's return holds a dividend, as far as the prices show."""
+    if inputs.panel.clock.exchange in WITHOUT_DIVIDENDS:
+        return
+    prices = _traded(inputs)
+    tickers, _ = pd.factorize(prices["ticker"])
+    steps = (prices["adj_close"] / prices["close"]).groupby(tickers).pct_change()
+    adjusted = steps.between(*DIVIDEND_YIELDS).any()
+    if adjusted and inputs.study.data.adjust:
+        return
+    if adjusted:
+        yield Remark(
+            "no dividends",
+            "With adjust = false every return leaves out the dividends that adj_close holds.",
+        )
+    elif _as_quoted(prices["close"].groupby(tickers).tail(250)):
+        yield Remark(
+            "no dividends",
+            "The prices show no dividends. If these tickers paid any, every return is too low. "
+            "Give an adj_close column that is adjusted for them.",
         )
 
 
-def unadjusted_splits(inputs: Inputs) -> Iterator[Finding]:
-    """Overnight jumps of a split's size, on days with otherwise ordinary trading."""
-    bars = _daily_bars(inputs)
-    days, candles = bars.schedule["session"], bars.candles
-    gaps = candles.open / pd.DataFrame(candles.close).ffill().shift().to_numpy()
-    sizes = np.maximum(gaps, 1 / gaps)
-    suspect = (sizes > TWO_FOR_ONE) | ((sizes > THREE_FOR_TWO[0]) & (sizes < THREE_FOR_TWO[1]))
-    suspect &= studied(inputs, days, WARM_UP_DAYS)[:, None]
-    cases = [
-        f"{inputs.panel.tickers[column]} opens {gaps[row, column] - 1:+.0%} from its last close "
-        f"on {days.iloc[row]:%Y-%m-%d}"
-        for row, column in zip(*np.nonzero(suspect), strict=True)
-        if not _busy(candles.take((slice(row + 1), column)), gaps[row, column])
-    ]
-    if cases:
-        yield Finding(
-            "unadjusted split",
-            f"{listing(cases)}. Trading was ordinary, so this looks like a split or a bad price, "
-            "which a back-test would take for a real move. Give prices that are adjusted for "
-            "splits, or an adj_close column with adjust = true.",
-        )
+def _traded(inputs: Inputs) -> pd.DataFrame:
+    """The prices of the study's tickers, and of the index that it compares with."""
+    wanted = [*inputs.panel.tickers, inputs.study.compare.index]
+    return inputs.prices[inputs.prices["ticker"].isin(wanted)]
+
+
+def _as_quoted(closes: pd.Series) -> bool:
+    """Whether closes lie on an exchange's ticks, which an adjustment for dividends leaves."""
+    on_tick = np.isclose(closes, (closes / HALF_CENT).round() * HALF_CENT, rtol=2e-7, atol=1e-6)
+    return on_tick.mean() > 0.25
 
 
 def missing_bars(inputs: Inputs) -> Iterator[Remark]:
@@ -91,22 +87,3 @@ def shortened_periods(inputs: Inputs) -> Iterator[Remark]:
                 f"The {name} period is {start} to {end}, but the prices cover only {first} to "
                 f"{last} of it.",
             )
-
-
-def _daily_bars(inputs: Inputs) -> Bars:
-    panel, study = inputs.panel, inputs.study
-    if study.market.interval is None and "date" in inputs.prices:
-        return Bars(panel.schedule, panel.candles, panel.periods_per_year, panel.clock)
-    return arrange_bars(
-        inputs.prices, panel.tickers, panel.clock, interval="1d", adjust=study.data.adjust
-    )
-
-
-def _busy(history: Candles, gap: float) -> bool:
-    """Whether the last day of one ticker's history traded as a day of big news does."""
-    earlier = history.volume[:-1]
-    earlier = earlier[earlier > 0][-USUAL_OVER:]
-    if len(earlier) == 0:
-        return history.high[-1] / history.low[-1] > BUSY_RANGE
-    # A split alone changes either the number of shares traded or their value, but not both.
-    return history.volume[-1] * min(gap, 1) > BUSY_VOLUME * np.median(earlier)

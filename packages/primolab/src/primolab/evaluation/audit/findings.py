@@ -11,8 +11,18 @@ from numpy.typing import ArrayLike
 from primolab.study.definition import Period, Study
 from primolab.study.inputs import Inputs
 from qtcore.arrays import Flags
+from qtcore.data import price_checks
 
 CASES_SHOWN = 5
+REMEDIES = price_checks.REMEDIES | {
+    "look-ahead": "No honest signal predicts that well, so the values were probably known later "
+    "than their stamps say. Set available_at to the moment at which all that went into a row was "
+    "public.",
+    "model memory": "The model may remember what happened. Start the period after the model's "
+    "dates, or score the news with a model that ends earlier.",
+    "gap in the news": "An agent would read missing data as quiet days. Fetch and score that news, "
+    "or move the periods.",
+}
 
 
 @dataclass(frozen=True)

@@ -6,10 +6,11 @@ from datetime import date
 import numpy as np
 from scipy.special import ndtri
 
-from primolab.evaluation.audit.findings import Finding, Remark, listing
+from primolab.evaluation.audit.findings import Remark
 from primolab.study.inputs import Inputs
 from qtcore.arrays import Flags, Floats
 from qtcore.data.panel import Panel
+from qtcore.data.price_checks import Fault
 from qtcore.storage.provenance import Provenance, read_provenance
 
 # A correlation is a finding if it reaches IMPLAUSIBLE, and luck cannot have lifted it from
@@ -24,7 +25,7 @@ MIN_BARS = 10
 CLIPPED_TAIL = 0.025
 
 
-def implausible_features(inputs: Inputs) -> Iterator[Finding]:
+def implausible_features(inputs: Inputs) -> Iterator[Fault]:
     """Correlate each feature with the return that it is traded on, and with the next few."""
     panel = inputs.panel
     if not panel.news_names:
@@ -32,7 +33,6 @@ def implausible_features(inputs: Inputs) -> Iterator[Finding]:
     returns = _traded_returns(panel)
     in_test = np.zeros(len(panel), bool)
     in_test[panel.rows(*inputs.study.data.test)] = True
-    cases = []
     for column, ticker in enumerate(panel.tickers):
         news = np.ascontiguousarray(panel.news[:, column], np.float64)
         samples = _samples(news, in_test)
@@ -41,20 +41,15 @@ def implausible_features(inputs: Inputs) -> Iterator[Finding]:
         if leak := max(leaks, key=lambda leak: abs(leak[0]), default=None):
             correlation, feature, ahead, bars = leak
             target = f"the return {ahead} bar(s) later" if ahead else "the return it is traded on"
-            cases.append(
+            yield Fault(
+                "look-ahead",
                 f"{ticker}'s {panel.news_names[feature]} correlates {correlation:.2f} with "
-                f"{target}, over {bars:,} bars"
+                f"{target}, over {bars:,} bars",
+                ticker,
             )
-    if cases:
-        yield Finding(
-            "look-ahead",
-            f"{listing(cases)}. No honest signal predicts that well, so the features were probably "
-            "known later than their stamps say. Set available_at to the moment at which all that "
-            "went into a row was public.",
-        )
 
 
-def remembered_dates(inputs: Inputs) -> Iterator[Finding | Remark]:
+def remembered_dates(inputs: Inputs) -> Iterator[Fault | Remark]:
     """Compare the study's periods with the last dates that the language model has seen."""
     if inputs.study.data.features is None:
         return
@@ -68,7 +63,7 @@ def remembered_dates(inputs: Inputs) -> Iterator[Finding | Remark]:
     yield from dict.fromkeys(said for record in records for said in _memory(inputs, record))
 
 
-def _memory(inputs: Inputs, record: Provenance) -> Iterator[Finding | Remark]:
+def _memory(inputs: Inputs, record: Provenance) -> Iterator[Fault | Remark]:
     ends = {
         "was fine-tuned on examples through": record.trained_through,
         "has a knowledge cut-off of": record.knowledge_cutoff,
@@ -88,11 +83,7 @@ def _memory(inputs: Inputs, record: Provenance) -> Iterator[Finding | Remark]:
                 "better than later ones. That can hurt the test result, but not flatter it.",
             )
         else:
-            yield Finding(
-                "model memory",
-                f"{opening} The model may remember what happened. Start the period after "
-                f"{max(seen.values())}, or score the news with a model that ends earlier.",
-            )
+            yield Fault("model memory", opening.removesuffix("."))
     if record.knowledge_cutoff is None:
         yield Remark(
             "model memory",

@@ -5,10 +5,11 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
-from primolab.evaluation.audit.findings import Finding, Remark, listing, studied
+from primolab.evaluation.audit.findings import Remark, listing, studied
 from primolab.study.inputs import Inputs
 from qtcore.arrays import Flags, Integers
 from qtcore.clock import first_decision
+from qtcore.data.price_checks import Fault
 
 WORTH_A_REMARK = 10
 WORTH_A_FINDING = 20
@@ -16,7 +17,7 @@ WORTH_A_FINDING = 20
 BY_CHANCE = 1e-6
 
 
-def coverage_gaps(inputs: Inputs) -> Iterator[Finding | Remark]:
+def coverage_gaps(inputs: Inputs) -> Iterator[Fault | Remark]:
     """Each ticker's longest run of sessions without news, held against its usual rate."""
     if inputs.features is None:
         return
@@ -25,7 +26,6 @@ def coverage_gaps(inputs: Inputs) -> Iterator[Finding | Remark]:
     # Beyond a ticker's first and last row there is no gap: a period that reaches there is refused.
     spans = inputs.features.groupby("ticker")["available_at"].agg(["min", "max"])
     decisions = inputs.panel.clock.decision_times(sessions)
-    long: list[str] = []
     short: list[str] = []
     for column, ticker in enumerate(inputs.panel.tickers):
         if ticker not in spans.index:
@@ -43,16 +43,14 @@ def coverage_gaps(inputs: Inputs) -> Iterator[Finding | Remark]:
         rate = news.sum() / (len(news) - len(silence)) if news.any() else 1.0
         if length >= WORTH_A_REMARK and len(news) * (1 - rate) ** len(silence) < BY_CHANCE:
             usually = f", against a usual coverage of {rate:.0%}" if news.any() else ""
-            (long if length >= WORTH_A_FINDING else short).append(
+            case = (
                 f"{ticker} has no news in the {length:,} sessions from {first:%Y-%m-%d} to "
                 f"{last:%Y-%m-%d}{usually}"
             )
-    if long:
-        yield Finding(
-            "gap in the news",
-            f"{listing(long)}. An agent would read missing data as quiet days. Fetch and score "
-            "that news, or move the periods.",
-        )
+            if length >= WORTH_A_FINDING:
+                yield Fault("gap in the news", case, ticker, first.date())
+            else:
+                short.append(case)
     if short:
         yield Remark("gap in the news", f"{listing(short)}.")
 
