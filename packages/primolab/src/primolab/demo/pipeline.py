@@ -14,7 +14,8 @@ from primolab.experiments.runs import run_study
 from primolab.study.inputs import Extensions
 from qtcore.clock import Clock
 from qtcore.progress import console
-from qtcore.simulation.planted import Simulation, simulate_market
+from qtcore.simulation.markets import simulate_market
+from qtcore.simulation.tables import Simulation
 from qtcore.storage.workspace import in_steps
 from qtcore.storage.writing import write_table
 

@@ -1,14 +1,12 @@
-"""A simulated market with a planted news signal, in which the best possible trader is known."""
-
-from dataclasses import dataclass
+"""A simulated market with one strong news signal that lasts a day."""
 
 import numpy as np
 import pandas as pd
 
 from qtcore.arrays import Floats, Integers
-from qtcore.clock import SESSIONS_PER_YEAR, Clock, Day
+from qtcore.clock import SESSIONS_PER_YEAR
 from qtcore.scales import SCALES
-from qtcore.strategies.history import History, Strategy
+from qtcore.simulation.tables import Simulation, feature_table, price_table
 
 VOLATILITY = 0.015
 CORRELATION = 0.3
@@ -16,42 +14,14 @@ OVERNIGHT_SHARE = 0.2  # of a day's variance
 COST = 5e-4
 
 
-@dataclass(frozen=True)
-class Simulation:
-    """Prices and features in the readers' forms, and the truth behind them."""
-
-    prices: pd.DataFrame
-    features: pd.DataFrame
-    sessions: pd.DatetimeIndex
-    signal: Integers  # (T, N); a session's expected return is proportional to it
-    best_weights: Floats  # (T, N)
-
-    def oracle(self, start: Day) -> Strategy:
-        """The long-only strategy that knows the expected returns, for a period from `start`."""
-        first = self.sessions.searchsorted(pd.Timestamp(start))
-
-        def strategy(history: History) -> Floats:
-            return self.best_weights[first + history.step]
-
-        return strategy
-
-
-def simulate_market(
-    tickers: int = 1,
-    days: int = 4_000,
-    seed: int = 0,
-    *,
-    sharpe: float = 2.5,
-    feature: str = "price_impact_potential",
-    start: Day = "2000-01-03",
+def planted_market(
+    sessions: pd.DatetimeIndex, tickers: int, seed: int, sharpe: float, feature: str
 ) -> Simulation:
-    """Simulate correlated tickers without drift, in which `feature` predicts the day's return.
+    """Correlated tickers without drift, in which `feature` predicts the day's return.
 
-    The other six features are noise. The signal's strength is set so that the oracle's expected
-    Sharpe ratio is about `sharpe` after costs of 5 basis points.
+    The other six features are noise. The oracle is long only, and pays 5 basis points.
     """
-    random, clock = np.random.default_rng(seed), Clock()
-    sessions = clock.sessions(start)[:days]
+    random = np.random.default_rng(seed)
     shape = (len(sessions), tickers)
     scores = {name: random.integers(low, high + 1, shape) for name, (low, high) in SCALES.items()}
     signal = scores[feature]
@@ -63,25 +33,10 @@ def simulate_market(
         return (common + own) * VOLATILITY * share**0.5
 
     night, day = 1 + noise(OVERNIGHT_SHARE), 1 + noise(1 - OVERNIGHT_SHARE) + edge * signal
-    close = 50 * np.cumprod(night * day, axis=0)
-    open_ = close / day
     wicks = np.abs(random.normal(0, VOLATILITY / 4, (2, *shape)))
-    columns = {
-        "open": open_,
-        "high": np.maximum(open_, close) * (1 + wicks[0]),
-        "low": np.minimum(open_, close) * (1 - wicks[1]),
-        "close": close,
-        "adj_close": close,
-        "volume": np.round(random.lognormal(14, 0.3, shape)),
-    }
-    names = np.tile(
-        [f"SIM{number:0{len(str(tickers))}}" for number in range(1, tickers + 1)], shape[0]
-    )
-    prices = {"date": sessions.repeat(tickers), "ticker": names}
-    features = {"ticker": names, "available_at": clock.decision_times(sessions).repeat(tickers)}
     return Simulation(
-        prices=pd.DataFrame(prices | {name: grid.ravel() for name, grid in columns.items()}),
-        features=pd.DataFrame(features | {name: grid.ravel() for name, grid in scores.items()}),
+        prices=price_table(sessions, night, day, wicks, random.lognormal(14, 0.3, shape)),
+        features=feature_table(sessions, scores, np.ones(shape, bool)),
         sessions=sessions,
         signal=signal,
         best_weights=best_weights,
