@@ -7,9 +7,9 @@ from qtcore.errors import InputError
 from qtcore.reading import Source
 from qtcore.reading.merging import merge
 from qtcore.reading.names import NEWS, ROW_NUMBER, key
-from qtcore.reading.request import Request
+from qtcore.reading.options import ReadingOptions
 from qtcore.reading.sources import read_tables, source_name
-from qtcore.reading.table import Table, as_text
+from qtcore.reading.table import RawTable, as_text
 from qtcore.reading.tickers import with_tickers
 from qtcore.reading.times import read_stamps
 
@@ -21,8 +21,8 @@ def read_companies(source: Source, timezone: str | None, exchange: str) -> pd.Da
 
     Like any datum with only a date, a row counts as known when that day ends.
     """
-    request = Request(_NAMES, timezone=timezone, exchange=exchange)
-    return merge(read_tables(source, request), _rows, request, source_name(source), unique=True)
+    options = ReadingOptions(_NAMES, timezone=timezone, exchange=exchange)
+    return merge(read_tables(source, options), _rows, options, source_name(source), unique=True)
 
 
 def facts_at(companies: pd.DataFrame, ticker: str, decisions: pd.DatetimeIndex) -> list[str]:
@@ -33,14 +33,14 @@ def facts_at(companies: pd.DataFrame, ticker: str, decisions: pd.DatetimeIndex) 
     return [facts[count] for count in known]
 
 
-def _rows(table: Table) -> pd.DataFrame:
+def _rows(table: RawTable) -> pd.DataFrame:
     if table.find("as_of") is None:
         raise InputError(
             f"{table.name} has no as_of column. Add the date from which each row was true: "
             "today's facts would tell old prompts the future."
         )
     table, tickers = with_tickers(table)
-    taken = {name for names in table.request.keys.values() for name in names}
+    taken = {name for names in table.options.keys.values() for name in names}
     columns = {
         str(name).strip().lower(): as_text(column).str.replace(r"^(-?\d+)\.0$", r"\1", regex=True)
         for name, column in table.cells.items()

@@ -1,6 +1,6 @@
 """Prices, news and features, from files as people save them: read rightly, or refused.
 
-Every source takes one path: `sources` opens each file as a `Table` of raw cells, `names`
+Every source takes one path: `sources` opens each file as a `RawTable` of raw cells, `names`
 finds its columns, `numbers` and `times` interpret them, and `merging` joins the checked tables.
 """
 
@@ -9,8 +9,8 @@ from qtcore.reading.converting import convert
 from qtcore.reading.features import read_features
 from qtcore.reading.members import read_universe
 from qtcore.reading.news import read_news
+from qtcore.reading.options import DateOrder, DecimalMark
 from qtcore.reading.prices import ImpossibleBars, ScreenedPrices, read_prices, screen_prices
-from qtcore.reading.request import DateOrder, DecimalMark
 from qtcore.reading.sources import Source, source_files
 
 __all__ = [

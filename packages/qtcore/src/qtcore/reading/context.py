@@ -13,9 +13,9 @@ from qtcore.reading.features import numeric_columns
 from qtcore.reading.merging import merge
 from qtcore.reading.names import CONTEXT, PRICES, key
 from qtcore.reading.numbers import read_numbers
-from qtcore.reading.request import Request
+from qtcore.reading.options import ReadingOptions
 from qtcore.reading.sources import Source, read_tables, source_name
-from qtcore.reading.table import Table
+from qtcore.reading.table import RawTable
 from qtcore.reading.tickers import subject_of_name, with_tickers
 from qtcore.reading.times import read_stamps
 
@@ -41,17 +41,17 @@ def read_context(source: Source, **options: Any) -> pd.DataFrame:
     lower snake case, with NaN for an empty cell; oldest first. A row that has only a date is
     available when that day ends. A name like `close` gets the file's name in front: `vix_close`.
     """
-    asked = Request(CONTEXT, **options)
-    request, name = replace(asked, ticker=None, tickers=None), source_name(source)
+    asked = ReadingOptions(CONTEXT, **options)
+    every, name = replace(asked, ticker=None, tickers=None), source_name(source)
     subject = "" if isinstance(source, pd.DataFrame) else subject_of_name(name)
     interpret = partial(_rows, subject=subject)
-    rows = merge(read_tables(source, request), interpret, request, name, unique=True)
+    rows = merge(read_tables(source, every), interpret, every, name, unique=True)
     if (rows["ticker"] == "").all():
         return rows.drop(columns="ticker")
     return rows[rows["ticker"].isin(asked.wanted)].reset_index(drop=True) if asked.wanted else rows
 
 
-def _rows(table: Table, subject: str) -> pd.DataFrame:
+def _rows(table: RawTable, subject: str) -> pd.DataFrame:
     stamps = read_stamps(table, "available_at")
     days = stamps.local
     if key(str(stamps.column.name)) == "observationdate" and len(days) > 2 and days.day.max() == 1:
@@ -60,7 +60,7 @@ def _rows(table: Table, subject: str) -> pd.DataFrame:
             "it was not yet known. Add a column available_at with the dates of publication."
         )
     cells: dict[str, pd.Series] = {}
-    taken = {name for names in table.request.keys.values() for name in names}
+    taken = {name for names in table.options.keys.values() for name in names}
     for label, column in numeric_columns(table, taken):
         words = f"{subject} {label}" if key(label) in _BAR_LIKE else label
         name = "_".join(re.findall(r"[^\W_]+", words.lower()))

@@ -5,7 +5,7 @@ import pandas as pd
 
 from qtcore.arrays import Floats
 from qtcore.reading.numbers import is_numeric
-from qtcore.reading.table import Table, as_text, is_missing
+from qtcore.reading.table import RawTable, as_text, is_missing
 
 _NO_ACTION = {"split": 1.0, "dividend": 0.0}
 ACTION_COLUMNS = (*_NO_ACTION, "already_adjusted")
@@ -15,7 +15,7 @@ _VISIBLE_SPLIT = np.log(1.2)
 _LONGEST_RUN = 5
 
 
-def action_cells(table: Table) -> dict[str, pd.Series]:
+def action_cells(table: RawTable) -> dict[str, pd.Series]:
     """The columns of splits and dividends. One of words, such as "train" and "test", is neither."""
     cells = {}
     for field in _NO_ACTION:
@@ -30,7 +30,7 @@ def action_cells(table: Table) -> dict[str, pd.Series]:
     return cells
 
 
-def take_actions(table: Table, values: dict[str, Floats]) -> dict[str, Floats]:
+def take_actions(table: RawTable, values: dict[str, Floats]) -> dict[str, Floats]:
     """Take the splits and dividends out of a table's `values`, in Primo's form."""
     actions = {}
     for field, nothing in _NO_ACTION.items():

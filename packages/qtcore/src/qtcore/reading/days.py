@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from qtcore.reading.request import option
-from qtcore.reading.table import Table
+from qtcore.reading.options import option
+from qtcore.reading.table import RawTable
 
 _PARTS = {
     "Y": r"(?P<year>\d{4})",
@@ -34,7 +34,7 @@ _PLAIN = list(map(_pattern, ("Y m d", "Y b d", "d b y", "b d y", "compact")))
 _ORDERED = {"dmy": _pattern("d m y"), "mdy": _pattern("m d y"), "ymd": _pattern("yy m d")}
 
 
-def read_days(table: Table, column: pd.Series, text: pa.Array) -> pd.DatetimeIndex:
+def read_days(table: RawTable, column: pd.Series, text: pa.Array) -> pd.DatetimeIndex:
     """The dates in `text`, which is the date part of each cell of `column`, in upper case."""
     cells = text.dictionary_encode()
     packed = b"".join(map(_readings, cells.dictionary.to_pylist()))
@@ -45,7 +45,7 @@ def read_days(table: Table, column: pd.Series, text: pa.Array) -> pd.DatetimeInd
     if not unclear.any():
         return pd.DatetimeIndex(plain)
 
-    orders = [table.request.date_order] if table.request.date_order else list(_ORDERED)
+    orders = [table.options.date_order] if table.options.date_order else list(_ORDERED)
     readings = {order: np.where(unclear, ordered[order], plain) for order in orders}
     best = min(readings, key=lambda order: np.isnat(readings[order]).sum())
     days = pd.DatetimeIndex(readings[best])

@@ -9,9 +9,9 @@ from qtcore.errors import InputError
 from qtcore.reading.merging import merge
 from qtcore.reading.names import ROW_NUMBER, SCORES, key
 from qtcore.reading.numbers import is_numeric, read_numbers
-from qtcore.reading.request import DateOrder, DecimalMark, Request
+from qtcore.reading.options import DateOrder, DecimalMark, ReadingOptions
 from qtcore.reading.sources import Source, read_tables, source_name
-from qtcore.reading.table import Table, as_text
+from qtcore.reading.table import RawTable, as_text
 from qtcore.reading.tickers import with_tickers
 from qtcore.reading.times import read_stamps
 from qtcore.scales import FEATURES, SCALES
@@ -42,11 +42,13 @@ def read_features(
     the seven scores, the other numeric columns, and `articles` if the source has it; oldest first.
     A row that has only a date is available when that day ends.
     """
-    request = Request(SCORES, ticker, tickers, timezone, date_order, decimal, columns, exchange)
-    return merge(read_tables(source, request), _rows, request, source_name(source), unique=True)
+    options = ReadingOptions(
+        SCORES, ticker, tickers, timezone, date_order, decimal, columns, exchange
+    )
+    return merge(read_tables(source, options), _rows, options, source_name(source), unique=True)
 
 
-def _rows(table: Table) -> pd.DataFrame | None:
+def _rows(table: RawTable) -> pd.DataFrame | None:
     table.column("available_at")
     table, tickers = with_tickers(table)
     if len(tickers) == 0:
@@ -73,12 +75,12 @@ def _rows(table: Table) -> pd.DataFrame | None:
     return pd.DataFrame(rows, index=table.cells.index)
 
 
-def _feature_columns(table: Table) -> dict[str, pd.Series]:
+def _feature_columns(table: RawTable) -> dict[str, pd.Series]:
     keys = set(table.keys)
     if len(keys & _PRIMOGPT) >= 2:
         return {name: table.column(name) for name in FEATURES}
     features = {name: column for name in FEATURES if (column := table.find(name)) is not None}
-    taken = {name for names in table.request.keys.values() for name in names}
+    taken = {name for names in table.options.keys.values() for name in names}
     if keys >= _OHLC:
         taken |= _BAR
     for label, column in numeric_columns(table, taken):
@@ -93,7 +95,7 @@ def _feature_columns(table: Table) -> dict[str, pd.Series]:
     return features
 
 
-def numeric_columns(table: Table, taken: set[str]) -> Iterator[tuple[str, pd.Series]]:
+def numeric_columns(table: RawTable, taken: set[str]) -> Iterator[tuple[str, pd.Series]]:
     """The columns of numbers or of true and false, but for those whose key is `taken`."""
     for label, column in table.cells.items():
         if key(str(label)) in taken or ROW_NUMBER.fullmatch(key(str(label))):

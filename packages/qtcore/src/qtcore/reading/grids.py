@@ -16,8 +16,8 @@ import pyarrow.csv
 from qtcore.errors import InputError
 from qtcore.reading.limits import open_bytes, open_text
 from qtcore.reading.names import key
-from qtcore.reading.request import Request
-from qtcore.reading.table import Table, as_text
+from qtcore.reading.options import ReadingOptions
+from qtcore.reading.table import RawTable, as_text
 from qtcore.reading.tickers import ticker_in_name, ticker_of_part
 from qtcore.storage.writing import unguard_formulas
 
@@ -29,31 +29,31 @@ _DATE = re.compile(r"(19|20)\d{6}$|\d+[-/.]\d\d?[-/.]\d+")
 Rows = list[list[str]]
 
 
-def read_csv(path: Path, request: Request) -> Iterator[Table]:
+def read_csv(path: Path, options: ReadingOptions) -> Iterator[RawTable]:
     with open_text(path) as file:
         head = "".join(islice(file, HEADER_WITHIN_ROWS))[:_HEAD_CHARACTERS]
     if head.lstrip().startswith("<") and "<html" in head.lower():
         raise InputError(f"{path} is a web page and not a table. Download it again.")
     splits = {mark: _split(head, mark) for mark in ",;\t|" if mark in head or mark == ","}
-    separator = max(splits, key=lambda mark: _best_row(splits[mark], request)[0])
-    header, start = find_header(splits[separator], request, str(path))
-    named = ticker_in_name(path.name) if request.ticker is None else None
+    separator = max(splits, key=lambda mark: _best_row(splits[mark], options)[0])
+    header, start = find_header(splits[separator], options, str(path))
+    named = ticker_in_name(path.name) if options.ticker is None else None
     if (
         named is not None
-        and request.wanted is not None
-        and named not in request.wanted
+        and options.wanted is not None
+        and named not in options.wanted
         and header.nlevels == 1
-        and not request.names_tickers(header)
+        and not options.names_tickers(header)
     ):
         return
 
     cells = _body(path, separator, len(header), start)
     if any(name != name.strip() for name in header.get_level_values(0)):
         cells = cells.apply(as_text)
-    yield Table(str(path), cells.set_axis(header, axis=1), request, semicolons=separator == ";")
+    yield RawTable(str(path), cells.set_axis(header, axis=1), options, semicolons=separator == ";")
 
 
-def read_workbook(path: Path, request: Request) -> Iterator[Table]:
+def read_workbook(path: Path, options: ReadingOptions) -> Iterator[RawTable]:
     """Every visible sheet that has a header. A sheet's name can be its ticker."""
     from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
 
@@ -72,7 +72,7 @@ def read_workbook(path: Path, request: Request) -> Iterator[Table]:
         name: [[str(cell) for cell in row] for row in rows[:HEADER_WITHIN_ROWS]]
         for name, rows in sheets.items()
     }
-    scores = {name: _best_row(head, request)[0][0] for name, head in heads.items()}
+    scores = {name: _best_row(head, options)[0][0] for name, head in heads.items()}
     best = max(scores.values(), default=0)
     # A sheet that is nearly like the best is taken too, so that a faulty header is reported.
     chosen = [
@@ -80,28 +80,28 @@ def read_workbook(path: Path, request: Request) -> Iterator[Table]:
         for name, score in scores.items()
         if score == best
         or score > max(2, best - 3)
-        or (score > 1 and any(map(request.suffices, heads[name])))
+        or (score > 1 and any(map(options.suffices, heads[name])))
     ]
     for name in chosen:
         place = f"{path}, sheet {name}" if len(chosen) > 1 else str(path)
-        header, start = find_header(heads[name], request, place)
+        header, start = find_header(heads[name], options, place)
         cells = pd.DataFrame(sheets[name][start:], columns=range(len(header)), dtype=object)
         cells = cells.mask(cells == "").infer_objects().set_axis(header, axis=1)
         cells.index += start + 1
-        ticker = ticker_of_part(name, path, request, alone=len(chosen) == 1)
-        yield Table(place, cells, request, ticker=ticker)
+        ticker = ticker_of_part(name, path, options, alone=len(chosen) == 1)
+        yield RawTable(place, cells, options, ticker=ticker)
 
 
-def find_header(rows: Rows, request: Request, name: str) -> tuple[pd.Index, int]:
+def find_header(rows: Rows, options: ReadingOptions, name: str) -> tuple[pd.Index, int]:
     """The column names, and how many rows lie above the data.
 
     yfinance's headers have a row of fields and a row of tickers, and give two levels.
     """
-    (recognised, _), at = _best_row(rows, request)
+    (recognised, _), at = _best_row(rows, options)
     if not any(cell.strip() for row in rows for cell in row):
         raise InputError(f"{name} is empty.")
     if not recognised:
-        expected = ", ".join(list(request.names)[:6]).replace("time, ", "")
+        expected = ", ".join(list(options.names)[:6]).replace("time, ", "")
         raise InputError(
             f"{name}: no header in the first {HEADER_WITHIN_ROWS} rows. Name the columns "
             f"({expected}, ...) above the data, or map their names with "
@@ -112,7 +112,7 @@ def find_header(rows: Rows, request: Request, name: str) -> tuple[pd.Index, int]
     above, below = [n for n in filled if n < at][-1:], [n for n in filled if n > at][:2]
     # pandas writes the name of the index alone on a row under a header of two rows.
     alone = [
-        n for n in below if request.recognised(rows[n][:1]) and not "".join(rows[n][1:]).strip()
+        n for n in below if options.recognised(rows[n][:1]) and not "".join(rows[n][1:]).strip()
     ]
     for other in below[:1] + above:
         tickers = rows[other]
@@ -145,11 +145,11 @@ def _split(text: str, separator: str) -> Rows:
     return rows
 
 
-def _best_row(rows: Rows, request: Request) -> tuple[tuple[int, bool], int]:
+def _best_row(rows: Rows, options: ReadingOptions) -> tuple[tuple[int, bool], int]:
     """The score and position of the first row that is most like a header."""
     best, at = (0, False), 0
     for number, row in enumerate(rows):
-        score = (request.recognised(row) or int(_dates_unnamed(rows, number)), len(row) > 1)
+        score = (options.recognised(row) or int(_dates_unnamed(rows, number)), len(row) > 1)
         if score > best:
             best, at = score, number
         if best[0] >= 5:

@@ -17,14 +17,14 @@ import pandas as pd
 
 from qtcore.errors import InputError
 from qtcore.reading.limits import refuse_oversized
-from qtcore.reading.request import Request
-from qtcore.reading.table import Table, frame_table
+from qtcore.reading.options import ReadingOptions
+from qtcore.reading.table import RawTable, frame_table
 from qtcore.reading.tickers import ticker_of_part
 
 Node: TypeAlias = h5py.Group | h5py.Dataset
 
 
-def read_hdf5(path: Path, request: Request) -> Iterator[Table]:
+def read_hdf5(path: Path, options: ReadingOptions) -> Iterator[RawTable]:
     """Every table in a store. A table's key can be its ticker."""
     with h5py.File(path, "r") as store:
         nodes: list[Node] = [store]
@@ -39,15 +39,15 @@ def read_hdf5(path: Path, request: Request) -> Iterator[Table]:
         except (KeyError, IndexError, TypeError) as error:
             raise ValueError(f"unknown layout: {error}") from None
     tables = [
-        (key, frame_table(frame, f"{path}, key {key}", request))
+        (key, frame_table(frame, f"{path}, key {key}", options))
         for key, frame in frames.items()
         if frame is not None
     ]
-    tables = [(key, table) for key, table in tables if request.recognised(table.cells.columns)]
+    tables = [(key, table) for key, table in tables if options.recognised(table.cells.columns)]
     if not tables:
         raise InputError(f"{path} holds no table with named columns. Save it as Parquet or CSV.")
     for key, table in tables:
-        yield replace(table, ticker=ticker_of_part(key, path, request, alone=len(tables) == 1))
+        yield replace(table, ticker=ticker_of_part(key, path, options, alone=len(tables) == 1))
 
 
 def _frame(node: Node, own: set[str]) -> pd.DataFrame | None:

@@ -7,9 +7,9 @@ import pandas as pd
 
 from qtcore.errors import InputError
 from qtcore.reading.names import MEMBERS
-from qtcore.reading.request import Request
+from qtcore.reading.options import ReadingOptions
 from qtcore.reading.sources import Source, read_tables, source_name
-from qtcore.reading.table import Table, as_text, is_missing
+from qtcore.reading.table import RawTable, as_text, is_missing
 from qtcore.reading.tickers import with_tickers
 from qtcore.reading.times import read_stamps
 
@@ -34,7 +34,7 @@ def read_universe(source: Source, **options: Any) -> pd.DataFrame:
     first day on which the ticker is no longer one, or NaT if it still is.
     """
     spells, lists, name = [], [], source_name(source)
-    for table in read_tables(source, Request(MEMBERS, **options)):
+    for table in read_tables(source, ReadingOptions(MEMBERS, **options)):
         table.column("ticker")
         if table.find("start_date") is None and table.find("date") is not None:
             lists.append(_listed(table))
@@ -48,13 +48,13 @@ def read_universe(source: Source, **options: Any) -> pd.DataFrame:
     return universe.sort_values(list(universe.columns), ignore_index=True)
 
 
-def _days(table: Table, field: str) -> np.ndarray:
+def _days(table: RawTable, field: str) -> np.ndarray:
     if len(table.cells) == 0:
         return np.array([], "datetime64[ns]")
     return read_stamps(table, field).local.normalize().to_numpy()
 
 
-def _spells(table: Table) -> pd.DataFrame:
+def _spells(table: RawTable) -> pd.DataFrame:
     table.column("start_date")
     table, tickers = with_tickers(table)
     starts = _days(table, "start_date")
@@ -67,7 +67,7 @@ def _spells(table: Table) -> pd.DataFrame:
     return pd.DataFrame({"ticker": tickers.array, "start_date": starts, "end_date": ends})
 
 
-def _listed(table: Table) -> pd.DataFrame:
+def _listed(table: RawTable) -> pd.DataFrame:
     if {"action", "event"} & set(table.keys):
         raise InputError(
             f"{table.name} lists changes and not members. Give ticker, start_date and end_date."

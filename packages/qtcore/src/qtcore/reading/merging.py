@@ -7,11 +7,11 @@ import numpy as np
 import pandas as pd
 
 from qtcore.errors import InputError
-from qtcore.reading.request import Request
-from qtcore.reading.table import Table
+from qtcore.reading.options import ReadingOptions
+from qtcore.reading.table import RawTable
 
 # Turns a table into rows in Primo's form, indexed by their row in the file.
-Interpreter = Callable[[Table], pd.DataFrame | None]
+Interpreter = Callable[[RawTable], pd.DataFrame | None]
 # Is told of a conflicting duplicate: its ticker, its time, and a message.
 Objector = Callable[[str, pd.Timestamp, str], None]
 
@@ -21,9 +21,9 @@ def refuse_conflict(_ticker: str, _time: pd.Timestamp, message: str) -> None:
 
 
 def merge(
-    tables: Iterable[Table],
+    tables: Iterable[RawTable],
     interpret: Interpreter,
-    request: Request,
+    options: ReadingOptions,
     name: str,
     *,
     unique: bool,
@@ -35,9 +35,9 @@ def merge(
     With `unique`, rows that share a time and ticker and differ otherwise are left out and passed
     to `on_conflict`. Tables may lack the `optional` columns, and repeats may differ in them.
     """
-    frame, place = _concatenate(_interpreted(tables, interpret), name, request, optional)
+    frame, place = _concatenate(_interpreted(tables, interpret), name, options, optional)
     codes, tickers = pd.factorize(frame["ticker"], sort=True)
-    if absent := (request.wanted or set()).difference(tickers):
+    if absent := (options.wanted or set()).difference(tickers):
         raise _nothing_for(absent, name)
 
     time = frame.select_dtypes(["datetime", "datetimetz"]).columns[0]
@@ -76,8 +76,8 @@ def merge(
 
 
 def _interpreted(
-    tables: Iterable[Table], interpret: Interpreter
-) -> Iterator[tuple[Table, pd.DataFrame]]:
+    tables: Iterable[RawTable], interpret: Interpreter
+) -> Iterator[tuple[RawTable, pd.DataFrame]]:
     for table in tables:
         rows = interpret(table)
         if rows is not None:
@@ -85,13 +85,13 @@ def _interpreted(
 
 
 def _concatenate(
-    parts: Iterable[tuple[Table, pd.DataFrame]],
+    parts: Iterable[tuple[RawTable, pd.DataFrame]],
     name: str,
-    request: Request,
+    options: ReadingOptions,
     optional: Collection[str],
 ) -> tuple[pd.DataFrame, Callable[[int], str]]:
     """All the rows, and a way to tell where one came from."""
-    tables: list[Table] = []
+    tables: list[RawTable] = []
     frames: list[pd.DataFrame] = []
     for table, rows in parts:
         if frames and (odd := (set(rows.columns) ^ set(frames[0].columns)).difference(optional)):
@@ -102,8 +102,8 @@ def _concatenate(
         tables.append(table)
         frames.append(rows)
     if not frames:
-        if request.wanted:
-            raise _nothing_for(request.wanted, name)
+        if options.wanted:
+            raise _nothing_for(options.wanted, name)
         raise InputError(f"{name} holds no rows of data.")
     numbers = [rows.index for rows in frames]
     starts = np.cumsum([0, *map(len, frames)])

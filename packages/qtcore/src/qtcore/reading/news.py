@@ -9,11 +9,11 @@ import pandas as pd
 from qtcore.errors import InputError
 from qtcore.reading.merging import merge
 from qtcore.reading.names import NEWS
+from qtcore.reading.options import DateOrder, ReadingOptions, option
 from qtcore.reading.outlets import PRESS_RELEASE, later_reading
 from qtcore.reading.records import parse_json
-from qtcore.reading.request import DateOrder, Request, option
 from qtcore.reading.sources import Source, read_tables, source_name
-from qtcore.reading.table import Table, as_text, as_words
+from qtcore.reading.table import RawTable, as_text, as_words
 from qtcore.reading.tickers import ticker_in_name, with_tickers
 from qtcore.reading.times import NEW_YORK, read_stamps
 
@@ -34,23 +34,23 @@ def read_news(
     `headline`, `summary` and `source`, oldest first, with "" for missing text. An article that
     has only a date counts as published when that day ends.
     """
-    request = Request(NEWS, ticker, tickers, timezone, date_order, None, columns, exchange)
-    return merge_articles(read_tables(source, request), request, source_name(source))
+    options = ReadingOptions(NEWS, ticker, tickers, timezone, date_order, None, columns, exchange)
+    return merge_articles(read_tables(source, options), options, source_name(source))
 
 
-def merge_articles(tables: Iterable[Table], request: Request, name: str) -> pd.DataFrame:
+def merge_articles(tables: Iterable[RawTable], options: ReadingOptions, name: str) -> pd.DataFrame:
     unpacked = (part for table in tables for part in _unpacked(table))
-    return merge(unpacked, _articles, request, name, unique=False)
+    return merge(unpacked, _articles, options, name, unique=False)
 
 
-def _unpacked(table: Table) -> Iterator[Table]:
+def _unpacked(table: RawTable) -> Iterator[RawTable]:
     """A vendor's layout as plain tables of articles."""
     cells, keys = table.cells, set(table.keys)
     if "headline" not in keys and {"news", "pressreleases"} <= keys:
         # PrimoGPT's inputs, which came from Finnhub. Its news is in the downloader's own zone.
-        table = replace(table, ticker=table.request.ticker or ticker_in_name(table.name))
+        table = replace(table, ticker=table.options.ticker or ticker_in_name(table.name))
         articles = _embedded(table, "news")
-        if len(articles) and table.request.timezone is None:
+        if len(articles) and table.options.timezone is None:
             raise InputError(
                 f"{table.place(articles.index[0])}: the articles have no time zone. Name that of "
                 "the computer that fetched them, which for the authors' files is "
@@ -74,7 +74,7 @@ def _mentioned(entries: object) -> str:
     return ",".join(str(entry.get("ticker", "")) for entry in listed if isinstance(entry, dict))
 
 
-def _embedded(table: Table, field: str) -> pd.DataFrame:
+def _embedded(table: RawTable, field: str) -> pd.DataFrame:
     """The articles that a column holds as JSON lists, indexed by their row."""
     rows, articles = [], []
     for row, cell in as_text(table.column(field)).items():
@@ -89,7 +89,7 @@ def _embedded(table: Table, field: str) -> pd.DataFrame:
     return pd.DataFrame(articles, index=rows)
 
 
-def _articles(table: Table) -> pd.DataFrame | None:
+def _articles(table: RawTable) -> pd.DataFrame | None:
     if len(table.cells) == 0:
         return None
     table.column("published_at"), table.column("headline")
@@ -105,7 +105,7 @@ def _articles(table: Table) -> pd.DataFrame | None:
     return pd.DataFrame(articles, index=table.cells.index, copy=False)
 
 
-def _text(table: Table, field: str) -> pd.Series:
+def _text(table: RawTable, field: str) -> pd.Series:
     """Where vendors' files were joined, some articles have a `title` and others a `headline`."""
     if table.find(field) is None:
         return pd.Series("", index=table.cells.index, dtype="str")

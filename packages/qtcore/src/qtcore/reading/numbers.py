@@ -7,8 +7,8 @@ import pandas as pd
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from qtcore.reading.request import option
-from qtcore.reading.table import Table, as_arrow, as_text, is_missing
+from qtcore.reading.options import option
+from qtcore.reading.table import RawTable, as_arrow, as_text, is_missing
 
 Floats = NDArray[np.float64]
 
@@ -23,12 +23,12 @@ _SHAPES = {
 }
 
 
-def read_numbers(table: Table, columns: Sequence[pd.Series]) -> list[Floats]:
+def read_numbers(table: RawTable, columns: Sequence[pd.Series]) -> list[Floats]:
     """Columns as floats, NaN where a cell is empty.
 
     They are read together, because one column's 12,5 shows what another's 1.234 means.
     """
-    doubtful = table.semicolons or table.request.decimal == "comma"
+    doubtful = table.semicolons or table.options.decimal == "comma"
     try:
         values = [_plain(column, doubtful) for column in columns]
     except (ValueError, pa.ArrowNotImplementedError):
@@ -87,7 +87,7 @@ def _typed_cells(column: pd.Series) -> Floats:
     return np.full(len(column), np.nan)
 
 
-def _spelled(table: Table, columns: Sequence[pd.Series]) -> list[Floats]:
+def _spelled(table: RawTable, columns: Sequence[pd.Series]) -> list[Floats]:
     texts = [_bare(column) for column in columns]
     fits = [_marks_that_fit(table, *pair) for pair in zip(columns, texts, strict=True)]
     shown = {marks[0] for marks in fits if len(marks) == 1}
@@ -108,8 +108,8 @@ def _spelled(table: Table, columns: Sequence[pd.Series]) -> list[Floats]:
     return list(map(convert, columns, texts, fits))
 
 
-def _marks_that_fit(table: Table, column: pd.Series, text: pd.Series) -> list[str]:
-    marks = [table.request.decimal] if table.request.decimal else list(_SHAPES)
+def _marks_that_fit(table: RawTable, column: pd.Series, text: pd.Series) -> list[str]:
+    marks = [table.options.decimal] if table.options.decimal else list(_SHAPES)
     misfits = {mark: text.notna() & ~text.str.fullmatch(_SHAPES[mark]) for mark in marks}
     best = min(misfits, key=lambda mark: misfits[mark].sum())
     table.refuse(column, misfits[best], f"is not a number with a decimal {best}. Correct it.")

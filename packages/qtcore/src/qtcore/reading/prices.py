@@ -18,9 +18,9 @@ from qtcore.reading.corporate_actions import (
 from qtcore.reading.merging import Objector, merge, refuse_conflict
 from qtcore.reading.names import PRICES, key
 from qtcore.reading.numbers import read_numbers
-from qtcore.reading.request import DateOrder, DecimalMark, Request
+from qtcore.reading.options import DateOrder, DecimalMark, ReadingOptions
 from qtcore.reading.sources import Source, read_tables, source_name
-from qtcore.reading.table import Table
+from qtcore.reading.table import RawTable
 from qtcore.reading.tickers import with_tickers
 from qtcore.reading.times import Stamps, read_stamps
 
@@ -78,8 +78,10 @@ def read_prices(
     bars have `timestamp`, their start in UTC, in place of `date`. Tickers are in upper case.
     `split` (new shares for each old one) and `dividend` follow if the source has them.
     """
-    request = Request(PRICES, ticker, tickers, timezone, date_order, decimal, columns, exchange)
-    return merge_bars(read_tables(source, request), request, source_name(source))
+    options = ReadingOptions(
+        PRICES, ticker, tickers, timezone, date_order, decimal, columns, exchange
+    )
+    return merge_bars(read_tables(source, options), options, source_name(source))
 
 
 def screen_prices(source: Source, *, adjust: bool = True, **options: Any) -> ScreenedPrices:
@@ -99,22 +101,22 @@ def screen_prices(source: Source, *, adjust: bool = True, **options: Any) -> Scr
     The sound `bars`, and the `faults` as `ticker, date, message`, oldest first. The date of an
     intraday bar is its day at the exchange.
     """
-    request = Request(PRICES, **options)
+    asked = ReadingOptions(PRICES, **options)
     faults: list[tuple[str, pd.Timestamp, str]] = []
 
     def set_aside(ticker: str, time: pd.Timestamp, message: str) -> None:
-        local = time.tz_convert(request.exchange_zone).tz_localize(None) if time.tz else time
+        local = time.tz_convert(asked.exchange_zone).tz_localize(None) if time.tz else time
         faults.append((ticker, local.normalize(), message))
 
-    bars = merge_bars(read_tables(source, request), request, source_name(source), set_aside, adjust)
+    bars = merge_bars(read_tables(source, asked), asked, source_name(source), set_aside, adjust)
     kinds = {"ticker": "str", "date": "datetime64[ns]", "message": "str"}
     listed = pd.DataFrame(faults, columns=list(kinds)).astype(kinds)
     return ScreenedPrices(bars, listed.sort_values(["date", "ticker"], ignore_index=True))
 
 
 def merge_bars(
-    tables: Iterable[Table],
-    request: Request,
+    tables: Iterable[RawTable],
+    options: ReadingOptions,
     name: str,
     set_aside: Objector | None = None,
     adjust: bool = True,
@@ -123,7 +125,7 @@ def merge_bars(
     bars = merge(
         tables,
         partial(_bars, strict=set_aside is None, adjust=adjust),
-        request,
+        options,
         name,
         unique=True,
         optional=(*ACTION_COLUMNS, "fault", *(() if adjust else ["adj_close"])),
@@ -141,7 +143,7 @@ def merge_bars(
     return with_adjusted_close(bars)
 
 
-def _bars(table: Table, strict: bool, adjust: bool) -> pd.DataFrame | None:
+def _bars(table: RawTable, strict: bool, adjust: bool) -> pd.DataFrame | None:
     for field in ("date", *_OHLC):
         table.column(field)
     table, tickers = with_tickers(table)
@@ -206,10 +208,10 @@ def _bar_times(stamps: Stamps, tickers: pd.Series) -> tuple[str, pd.DatetimeInde
     if stamps.offset.isna().all():
         return "date", stamps.local.normalize()
     # Midnight in Tokyo is the day before in UTC, so the date depends on the market's zone.
-    request = stamps.table.request
-    local = stamps.moments(~stamps.timeless).tz_convert(request.timezone or request.exchange_zone)
+    options = stamps.table.options
+    local = stamps.moments(~stamps.timeless).tz_convert(options.timezone or options.exchange_zone)
     local = local.tz_localize(None).where(~stamps.timeless, stamps.local)
-    if request.timezone is None:
+    if options.timezone is None:
         cause = "is a daily bar whose date depends on the market's zone. Name it with --timezone."
         stamps.table.refuse(stamps.column, local != local.normalize(), cause)
     return "date", local.normalize()

@@ -15,8 +15,8 @@ import pyarrow.json
 from qtcore.errors import InputError
 from qtcore.reading.limits import open_bytes, open_text
 from qtcore.reading.names import key
-from qtcore.reading.request import Request
-from qtcore.reading.table import Table
+from qtcore.reading.options import ReadingOptions
+from qtcore.reading.table import RawTable
 from qtcore.reading.tickers import ticker_of_part
 
 _NOTICES = ("Error Message", "Information", "Note", "error")
@@ -32,71 +32,71 @@ def parse_json(text: str) -> Any:
     return json.loads(json.dumps(document, ensure_ascii=False).encode(errors="replace"))
 
 
-def read_json(path: Path, request: Request) -> Iterator[Table]:
+def read_json(path: Path, options: ReadingOptions) -> Iterator[RawTable]:
     try:
         with open_text(path) as file:
             document = parse_json(file.read())
     except json.JSONDecodeError as error:
         if error.msg != "Extra data":
             raise _invalid(path, error.lineno, error) from None
-        yield _lines_table(path, request)
+        yield _lines_table(path, options)
     else:
-        yield from _document_tables(document, path, request)
+        yield from _document_tables(document, path, options)
 
 
-def _document_tables(document: Any, path: Path, request: Request) -> Iterator[Table]:
+def _document_tables(document: Any, path: Path, options: ReadingOptions) -> Iterator[RawTable]:
     """An object can hold several lists of records, and the key of each can be its ticker."""
     members = document if isinstance(document, dict) else {}
     lists = {
         label: value
         for label, value in members.items()
         if value and isinstance(value, list) and isinstance(value[0], dict)
-        if request.suffices(value[0])
+        if options.suffices(value[0])
     }
     if not lists:
-        yield document_table(document, str(path), request)
+        yield document_table(document, str(path), options)
     facts = {label: value for label, value in members.items() if not isinstance(value, list)}
     for label, records in lists.items():
         name = f"{path}, key {label}" if len(lists) > 1 else str(path)
-        table = document_table({label: records} | facts, name, request)
+        table = document_table({label: records} | facts, name, options)
         if table.ticker is None and len(lists) > 1:
-            table = replace(table, ticker=ticker_of_part(label, path, request, alone=False))
+            table = replace(table, ticker=ticker_of_part(label, path, options, alone=False))
         yield table
 
 
-def read_json_lines(path: Path, request: Request) -> Iterator[Table]:
+def read_json_lines(path: Path, options: ReadingOptions) -> Iterator[RawTable]:
     with open_text(path) as file:
         is_one_list = file.read(1) == "["
-    yield from read_json(path, request) if is_one_list else [_lines_table(path, request)]
+    yield from read_json(path, options) if is_one_list else [_lines_table(path, options)]
 
 
-def _lines_table(path: Path, request: Request) -> Table:
+def _lines_table(path: Path, options: ReadingOptions) -> RawTable:
     try:
         cells = _uniform_lines(path)
     except (ValueError, KeyError, AttributeError):
         cells = pd.concat(_any_lines(path), ignore_index=True)
-    return Table(str(path), cells.set_axis(cells.index + 1), request, unit="record")
+    return RawTable(str(path), cells.set_axis(cells.index + 1), options, unit="record")
 
 
-def document_table(document: Any, name: str, request: Request) -> Table:
+def document_table(document: Any, name: str, options: ReadingOptions) -> RawTable:
     """The records of a JSON document: a list, one inside an object, or an object keyed by time."""
     about: dict[str, str] = {}
     if isinstance(document, dict):
         meta = document.get("Meta Data")
         facts = (meta if isinstance(meta, dict) else document).items()
         about = {key(label): value for label, value in facts if isinstance(value, str)}
-        document = _records_within(document, name, request)
+        document = _records_within(document, name, options)
     cells = _frame(document, name)
     zone = about.get("timezone") if "lastrefreshed" in about else None
     if zone is not None and zone not in available_timezones():
         raise InputError(f"{name}: unknown time zone {zone!r}. Correct it in the Meta Data.")
     ticker = about.get("symbol") or about.get("ticker")
-    return Table(name, cells.set_axis(cells.index + 1), request, "record", ticker, zone)
+    return RawTable(name, cells.set_axis(cells.index + 1), options, "record", ticker, zone)
 
 
-def _records_within(document: dict[str, Any], name: str, request: Request) -> Any:
+def _records_within(document: dict[str, Any], name: str, options: ReadingOptions) -> Any:
     values = list(document.values())
-    if request.recognised(document) >= 2:
+    if options.recognised(document) >= 2:
         by_column = all(isinstance(value, dict | list) for value in values)
         if by_column:
             return pd.DataFrame(document).to_dict("records")
@@ -109,7 +109,7 @@ def _records_within(document: dict[str, Any], name: str, request: Request) -> An
         if isinstance(records, list) and records and all(isinstance(one, dict) for one in records):
             if isinstance(value, list):
                 return value
-            if request.recognised(records[0]) and all(label[:1].isdigit() for label in value):
+            if options.recognised(records[0]) and all(label[:1].isdigit() for label in value):
                 return [{"date": label} | record for label, record in value.items()]
     for label in _NOTICES:
         if label in document:
@@ -131,8 +131,8 @@ def _uniform_lines(path: Path) -> pd.DataFrame:
     with open_text(path) as file:
         first = json.loads(file.readline())
     schema = pa.schema({name: _ARROW_TYPES[type(value)] for name, value in first.items()})
-    options = pyarrow.json.ParseOptions(explicit_schema=schema, unexpected_field_behavior="error")
-    table = pyarrow.json.read_json(open_bytes(path), parse_options=options)
+    strict = pyarrow.json.ParseOptions(explicit_schema=schema, unexpected_field_behavior="error")
+    table = pyarrow.json.read_json(open_bytes(path), parse_options=strict)
     table.validate(full=True)
     whole = [name for name, value in first.items() if isinstance(value, int)]
     cells = table.to_pandas()

@@ -15,9 +15,9 @@ import pyarrow.parquet
 from qtcore.errors import InputError
 from qtcore.reading.grids import read_csv, read_workbook
 from qtcore.reading.limits import refuse_oversized, unpacked_size
+from qtcore.reading.options import ReadingOptions
 from qtcore.reading.records import read_json, read_json_lines
-from qtcore.reading.request import Request
-from qtcore.reading.table import Table, as_text, frame_table
+from qtcore.reading.table import RawTable, as_text, frame_table
 from qtcore.reading.tickers import ticker_in_name
 from qtcore.storage.provenance import SUFFIX
 
@@ -25,20 +25,20 @@ Location = str | os.PathLike[str]
 Source: TypeAlias = Location | Sequence[Location] | pd.DataFrame
 
 
-def _read_parquet(path: Path, request: Request) -> Iterator[Table]:
+def _read_parquet(path: Path, options: ReadingOptions) -> Iterator[RawTable]:
     with pyarrow.parquet.ParquetFile(path) as file:
         refuse_oversized(path, 8 * file.metadata.num_rows * file.metadata.num_columns)
         frame = file.read().to_pandas(date_as_object=False)
-    yield frame_table(frame, str(path), request)
+    yield frame_table(frame, str(path), options)
 
 
-def _read_hdf5(path: Path, request: Request) -> Iterator[Table]:
+def _read_hdf5(path: Path, options: ReadingOptions) -> Iterator[RawTable]:
     from qtcore.reading.hdf5 import read_hdf5  # Most runs need no h5py, which is slow to load.
 
-    return read_hdf5(path, request)
+    return read_hdf5(path, options)
 
 
-_READERS: dict[str, Callable[[Path, Request], Iterator[Table]]] = {
+_READERS: dict[str, Callable[[Path, ReadingOptions], Iterator[RawTable]]] = {
     **dict.fromkeys([".csv", ".tsv", ".txt"], read_csv),
     ".json": read_json,
     **dict.fromkeys([".jsonl", ".ndjson"], read_json_lines),
@@ -76,17 +76,17 @@ def source_name(source: Source) -> str:
     return ", ".join(map(str, source[:3])) + ", ..." * (len(source) > 3) or "the list of files"
 
 
-def read_tables(source: Source, request: Request) -> Iterator[Table]:
+def read_tables(source: Source, options: ReadingOptions) -> Iterator[RawTable]:
     """Each table of a source, without its empty rows."""
     if isinstance(source, pd.DataFrame):
-        tables = iter([frame_table(source, source_name(source), request)])
+        tables = iter([frame_table(source, source_name(source), options)])
     else:
         paths = source_files(source)
         named = {ticker_in_name(path.name) for path in paths} - {None}
-        if request.ticker and len(named) > 1 and request.ticker.upper() in named:
+        if options.ticker and len(named) > 1 and options.ticker.upper() in named:
             # The files are named after their tickers, so this one picks and does not rename.
-            request = replace(request, ticker=None, tickers=request.tickers or [request.ticker])
-        tables = (table for path in paths for table in _read_file(path, request))
+            options = replace(options, ticker=None, tickers=options.tickers or [options.ticker])
+        tables = (table for path in paths for table in _read_file(path, options))
     for whole in tables:
         for table in _by_ticker(whole):
             table = table.only(_filled(table.cells))
@@ -103,12 +103,12 @@ def _is_data(path: Path) -> bool:
     return not aside and path.stem.lower() != "readme" and _suffix(path) in _READERS
 
 
-def _read_file(path: Path, request: Request) -> list[Table]:
+def _read_file(path: Path, options: ReadingOptions) -> list[RawTable]:
     if _suffix(path) not in _READERS:
         raise InputError(f"{path}: unknown kind of file. Save it as one of {', '.join(_READERS)}.")
     try:
         refuse_oversized(path, unpacked_size(path))
-        return list(_READERS[_suffix(path)](path, request))
+        return list(_READERS[_suffix(path)](path, options))
     except InputError:
         raise
     except (ValueError, OSError, RecursionError, BadZipFile, pa.ArrowException) as error:
@@ -117,7 +117,7 @@ def _read_file(path: Path, request: Request) -> list[Table]:
         raise InputError(f"{path} cannot be read ({error}). Save or download it again.") from None
 
 
-def _by_ticker(table: Table) -> Iterator[Table]:
+def _by_ticker(table: RawTable) -> Iterator[RawTable]:
     """A table with a column for each field and ticker, as one table for each ticker."""
     columns = table.cells.columns
     if columns.nlevels != 2:
@@ -125,7 +125,7 @@ def _by_ticker(table: Table) -> Iterator[Table]:
         return
     shared = columns.get_level_values(1) == ""
     levels = [columns.get_level_values(level) for level in (0, 1)]
-    tickers, fields = sorted(levels, key=lambda names: table.request.recognised(names[~shared]))
+    tickers, fields = sorted(levels, key=lambda names: table.options.recognised(names[~shared]))
     names = fields.where(~shared, levels[0])
     for ticker in tickers[~shared].unique():
         own = shared | (tickers == ticker)

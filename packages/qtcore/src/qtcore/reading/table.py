@@ -13,19 +13,19 @@ from numpy.typing import ArrayLike
 
 from qtcore.errors import InputError
 from qtcore.reading.names import key
-from qtcore.reading.request import Request
+from qtcore.reading.options import ReadingOptions
 
 _TEXT = pd.api.types.pandas_dtype("str")
 MISSING = ["", ".", "-", "--", "\N{EM DASH}", "null", "none", "nan", "nat", "na", "n/a", "#n/a"]
 
 
 @dataclass(frozen=True)
-class Table:
+class RawTable:
     """Raw cells under their file's own column names, indexed by their row in that file."""
 
     name: str
     cells: pd.DataFrame
-    request: Request
+    options: ReadingOptions
     unit: str = "row"
     # What the file says outside its columns.
     ticker: str | None = None
@@ -44,13 +44,13 @@ class Table:
     def find(self, field: str) -> pd.Series | None:
         """The column that holds one of Primo's fields, whatever the file calls it."""
         found = next(self.find_all(field), None)
-        if found is None and field in (self.request.columns or {}):
+        if found is None and field in (self.options.columns or {}):
             raise self._lacks(field)
         return found
 
     def find_all(self, field: str) -> Iterator[pd.Series]:
         """Every column that may hold the field, the likeliest first."""
-        for name in self.request.keys[field]:
+        for name in self.options.keys[field]:
             if self.keys.count(name) > 1:
                 raise InputError(f"{self.name}: two columns are named {name!r}. Remove one.")
             if name in self.keys:
@@ -62,7 +62,7 @@ class Table:
             raise self._lacks(field)
         return found
 
-    def only(self, rows: ArrayLike) -> "Table":
+    def only(self, rows: ArrayLike) -> "RawTable":
         return self if np.all(rows) else replace(self, cells=self.cells[np.asarray(rows)])
 
     def place(self, row: object) -> str:
@@ -83,7 +83,7 @@ class Table:
         return f"{self.place(column.index[position])}: {column.name} {shown!r}"
 
     def _lacks(self, field: str) -> InputError:
-        wanted = (self.request.columns or {}).get(field, field)
+        wanted = (self.options.columns or {}).get(field, field)
         found = ", ".join(repr(str(name)[:30]) for name in self.cells.columns[:20])
         return InputError(
             f"{self.name}: no {wanted!r} column among {found}. "
@@ -91,16 +91,16 @@ class Table:
         )
 
 
-def frame_table(frame: pd.DataFrame, name: str, request: Request) -> Table:
+def frame_table(frame: pd.DataFrame, name: str, options: ReadingOptions) -> RawTable:
     """A DataFrame's cells, with the dates or tickers that its index holds as columns."""
     cells = frame.set_axis(pd.RangeIndex(1, len(frame) + 1))
     for level in range(frame.index.nlevels):
         labels = frame.index.get_level_values(level)
         title = labels.name or ("date" if isinstance(labels, pd.DatetimeIndex) else None)
         taken = [key(str(name)) for name in cells.columns.get_level_values(0)]
-        if title is not None and request.recognised([title]) and key(str(title)) not in taken:
+        if title is not None and options.recognised([title]) and key(str(title)) not in taken:
             cells.insert(0, (title, "") if cells.columns.nlevels == 2 else title, labels.array)
-    return Table(name, cells, request)
+    return RawTable(name, cells, options)
 
 
 def as_arrow(column: pd.Series) -> pa.Array:

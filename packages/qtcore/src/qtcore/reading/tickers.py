@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 
 from qtcore.errors import InputError
-from qtcore.reading.request import Request
-from qtcore.reading.table import Table, as_text, as_words
+from qtcore.reading.options import ReadingOptions
+from qtcore.reading.table import RawTable, as_text, as_words
 
 _SUFFIXES = re.compile(r"(\.(csv|tsv|txt|jsonl?|ndjson|parquet|pq|xls.?|ods|h5|hdf5?|gz))+$", re.I)
 _SYMBOL = re.compile(r"\^?[A-Z0-9&]{1,10}([.=-][A-Z]{1,4}){0,2}")
@@ -39,22 +39,24 @@ def subject_of_name(name: str) -> str:
     return "_".join([word for word in words if not _FILLER.fullmatch(word)] or words)
 
 
-def ticker_of_part(part: str, path: PurePath, request: Request, *, alone: bool) -> str | None:
+def ticker_of_part(
+    part: str, path: PurePath, options: ReadingOptions, *, alone: bool
+) -> str | None:
     """The ticker of a workbook's sheet or a store's key, where the table has no such column."""
     steps = [name for step in part.split("/") if step and (name := ticker_in_name(step))]
     own = next((name for name in steps if name in part), None)
-    outer = request.ticker or ticker_in_name(path.name)
+    outer = options.ticker or ticker_in_name(path.name)
     if alone or (outer and _YEAR.fullmatch(part.strip("/"))):
         return outer or own
     return own or (steps[0] if len(steps) == 1 else outer)
 
 
-def with_tickers(table: Table, *, lists: bool = False) -> tuple[Table, pd.Series]:
+def with_tickers(table: RawTable, *, lists: bool = False) -> tuple[RawTable, pd.Series]:
     """The table's rows of the wanted tickers, and the ticker of each.
 
     With `lists`, a cell such as "['AAPL', 'MSFT']" gives one row for each ticker in it.
     """
-    column, default = table.find("ticker"), table.ticker or table.request.ticker
+    column, default = table.find("ticker"), table.ticker or table.options.ticker
     if column is not None and column.name and str(column.name).lower() == "name":
         # Some data sets keep the ticker under Name, and others the company's name.
         column = column if as_text(column).str.fullmatch(_SYMBOL.pattern).all() else None
@@ -78,13 +80,13 @@ def with_tickers(table: Table, *, lists: bool = False) -> tuple[Table, pd.Series
         if default is not None:
             tickers = tickers.mask(tickers == "", default.strip().upper())
         table.refuse(tickers, tickers == "", "is empty. Fill it in, or remove the row.")
-    if table.request.wanted is None:
+    if table.options.wanted is None:
         return table, tickers
-    kept = tickers.isin(table.request.wanted).to_numpy()
+    kept = tickers.isin(table.options.wanted).to_numpy()
     return table.only(kept), tickers[kept]
 
 
-def _tidy(table: Table, column: pd.Series) -> pd.Series:
+def _tidy(table: RawTable, column: pd.Series) -> pd.Series:
     """Tickers in upper case, and in one form whichever keyboard typed them."""
     tickers = as_text(as_words(column))
     if tickers.str.contains("[^ -~]").any():

@@ -12,8 +12,8 @@ from numpy.typing import NDArray
 
 from qtcore.reading.days import read_days
 from qtcore.reading.names import key
-from qtcore.reading.request import option
-from qtcore.reading.table import Table, as_arrow, as_text, is_missing
+from qtcore.reading.options import option
+from qtcore.reading.table import RawTable, as_arrow, as_text, is_missing
 
 EARLIEST, LATEST = pd.Timestamp("1800-01-01"), pd.Timestamp("2200-01-01")
 NEW_YORK = "America/New_York"
@@ -48,7 +48,7 @@ _COUNTS = (
 class Stamps:
     """A column of times as written: the clock's reading, and its offset from UTC or NaT."""
 
-    table: Table
+    table: RawTable
     column: pd.Series
     local: pd.DatetimeIndex
     offset: pd.TimedeltaIndex
@@ -64,7 +64,7 @@ class Stamps:
         naive = self.offset.isna() & among
         if not naive.any():
             return moments
-        zone = self.table.zone or self.table.request.timezone
+        zone = self.table.zone or self.table.options.timezone
         if zone is None:
             cause = f"has no time zone. Name it, as in {option('timezone', 'America/New_York')}."
             self.table.refuse(self.column, naive, cause)
@@ -78,20 +78,20 @@ class Stamps:
             return moments
         from qtcore.clock import end_of_day  # Calendars are slow to load.
 
-        request = self.table.request
-        ends = end_of_day(local, request.exchange_zone)
-        if request.timezone is not None:
-            own_ends = end_of_day(local, request.timezone)
+        options = self.table.options
+        ends = end_of_day(local, options.exchange_zone)
+        if options.timezone is not None:
+            own_ends = end_of_day(local, options.timezone)
             ends = ends.where(ends >= own_ends, own_ends)
         return moments.where(~timeless, ends)
 
     def _dates_in_disguise(self) -> tuple[pd.DatetimeIndex, NDArray[np.bool_]]:
         """The clock's readings, and which of them are a date that a program wrote as midnight."""
-        naive, request = self.offset.isna(), self.table.request
+        naive, options = self.offset.isna(), self.table.options
         if key(str(self.column.name)) in ("date", "timestamp") and not naive.all():
             readings = [self.local]
             if not naive.any():
-                zones = filter(None, (request.timezone, request.exchange_zone))
+                zones = filter(None, (options.timezone, options.exchange_zone))
                 readings += [self.moments().tz_convert(zone).tz_localize(None) for zone in zones]
             for local in readings:
                 if local.is_normalized:
@@ -107,10 +107,10 @@ def localize(clock_times: pd.DatetimeIndex, zone: str) -> pd.DatetimeIndex:
     return local.tz_convert("UTC")
 
 
-def read_stamps(table: Table, field: str) -> Stamps:
+def read_stamps(table: RawTable, field: str) -> Stamps:
     """The dates or times of a field, joined with a separate time column if there is one."""
     column = table.column(field)
-    clock = table.find("time") if "time" in table.request.names else None
+    clock = table.find("time") if "time" in table.options.names else None
     for names, zone in _NAMED_ZONES.items():
         if re.search(rf"[\W_]({names})\W*$", str((column if clock is None else clock).name), re.I):
             table = replace(table, zone=zone)
@@ -129,7 +129,7 @@ def read_stamps(table: Table, field: str) -> Stamps:
 _Parsed = tuple[pd.DatetimeIndex, pd.TimedeltaIndex, NDArray[np.bool_]]
 
 
-def _typed(table: Table, column: pd.Series) -> _Parsed:
+def _typed(table: RawTable, column: pd.Series) -> _Parsed:
     table.refuse(column, column.isna(), "is empty. Fill it in, or remove the row.")
     times = pd.DatetimeIndex(column)
     if times.tz is None:
@@ -144,7 +144,7 @@ def _naive(times: pd.DatetimeIndex) -> _Parsed:
     return times, offset, values == values.astype("datetime64[D]")
 
 
-def _written(table: Table, column: pd.Series) -> _Parsed:
+def _written(table: RawTable, column: pd.Series) -> _Parsed:
     text = as_text(column)
     with suppress(pa.ArrowInvalid):
         _iso(pa.array(text[:1]))  # Arrow takes long to fail on every cell of a column.
@@ -174,7 +174,7 @@ def _iso(text: pa.Array) -> _Parsed:
     return pd.DatetimeIndex(local), pd.TimedeltaIndex(local - utc), np.full(len(utc), False)
 
 
-def _spelled(table: Table, column: pd.Series, text: pd.Series) -> _Parsed:
+def _spelled(table: RawTable, column: pd.Series, text: pd.Series) -> _Parsed:
     cells = as_arrow(text)
     for pattern, replacement in _RESPELLINGS.items():
         if pc.any(pc.match_substring_regex(cells, pattern)).as_py():
@@ -199,7 +199,7 @@ def _spelled(table: Table, column: pd.Series, text: pd.Series) -> _Parsed:
 
 
 def _offsets(
-    table: Table, column: pd.Series, zones: pd.Series, local: pd.DatetimeIndex
+    table: RawTable, column: pd.Series, zones: pd.Series, local: pd.DatetimeIndex
 ) -> pd.TimedeltaIndex:
     codes, names = pd.factorize(zones)
     signed = names.str.extract(r"^(?:UTC|GMT)? ?([+-])([01]?[0-9]):?([0-5][0-9])?(?: .*)?$")

@@ -7,16 +7,16 @@ import pandas as pd
 
 from qtcore.reading.names import NEWS, PRICES
 from qtcore.reading.news import merge_articles
+from qtcore.reading.options import ReadingOptions
 from qtcore.reading.prices import merge_bars
 from qtcore.reading.records import document_table
-from qtcore.reading.request import Request
 from qtcore.reading.table import frame_table
 
 
 def bars_in(reply: pd.DataFrame | dict[str, Any], vendor: str, ticker: str) -> pd.DataFrame:
-    name, request = f"{vendor}'s reply", Request(PRICES, ticker=ticker)
+    name, options = f"{vendor}'s reply", ReadingOptions(PRICES, ticker=ticker)
     read = frame_table if isinstance(reply, pd.DataFrame) else document_table
-    return merge_bars([replace(read(reply, name, request), ticker=ticker)], request, name)
+    return merge_bars([replace(read(reply, name, options), ticker=ticker)], options, name)
 
 
 def articles_in(
@@ -25,7 +25,7 @@ def articles_in(
     """Articles as news of the ticker that was asked for, whichever others they mention."""
     if not records:
         return None
-    name, request = f"{vendor}'s reply", Request(NEWS, timezone=zone)
+    name, options = f"{vendor}'s reply", ReadingOptions(NEWS, timezone=zone)
     cells = pd.DataFrame(records).drop(columns="ticker_sentiment", errors="ignore")
-    table = frame_table(cells.assign(ticker=ticker), name, request)
-    return merge_articles([replace(table, finnhub=finnhub)], request, name)
+    table = frame_table(cells.assign(ticker=ticker), name, options)
+    return merge_articles([replace(table, finnhub=finnhub)], options, name)

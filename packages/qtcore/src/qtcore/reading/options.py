@@ -21,7 +21,7 @@ def option(name: str, value: str) -> str:
 
 
 @dataclass(frozen=True)
-class Request:
+class ReadingOptions:
     """The options of `read_prices`, `read_news` and `read_features`, checked."""
 
     names: Names
