@@ -8,9 +8,10 @@ import numpy as np
 import pandas as pd
 
 from qtcore.arrays import Flags, Floats
-from qtcore.clock import MAX_SESSIONS_BEYOND_NEWS, Clock, Day, first_decision
+from qtcore.clock import MAX_SESSIONS_BEYOND_NEWS, Clock, Day
 from qtcore.data.bars import Candles, arrange_bars
 from qtcore.data.indicators import Indicators, primo_indicators
+from qtcore.data.scores import arrange_scores
 from qtcore.errors import InputError
 
 
@@ -180,17 +181,7 @@ def _known_indicators(
 def _known_news(
     features: pd.DataFrame | None, tickers: list[str], schedule: pd.DataFrame, clock: Clock
 ) -> tuple[Floats, list[str]]:
-    """Give each feature row to the first decision that can see it, and average those that meet."""
     if features is None:
         return np.zeros((len(schedule), len(tickers), 0), np.float32), []
-    scores = features.select_dtypes("number").drop(columns="articles", errors="ignore")
-    # One decision before the first catches older rows, which would otherwise pile up on it.
-    earlier = clock.decision_times([clock.shift(schedule["session"].iloc[0], -1)])
-    decisions = earlier.append(pd.DatetimeIndex(schedule["decided_at"]))
-    rows = first_decision(decisions, features["available_at"]) - 1
-    columns = pd.Index(tickers).get_indexer(features["ticker"])
-    kept = (rows >= 0) & (rows < len(schedule)) & (columns >= 0)
-    means = scores[kept].groupby([rows[kept], columns[kept]]).mean().fillna(0)
-    news = np.zeros((len(schedule), len(tickers), scores.shape[1]), np.float32)
-    news[means.index.get_level_values(0), means.index.get_level_values(1)] = means.to_numpy()
-    return news, list(scores.columns)
+    scores, names = arrange_scores(features, tickers, schedule, clock)
+    return np.where(np.isnan(scores), 0, scores), names
