@@ -30,10 +30,9 @@ def measure(tickers, days, test_days, terms):
     roles = {"ppo": "agent", "ppo/no-news": "ablation", "ppo/shuffled-news": "ablation"}
 
     start = time.process_time()
-    from primolab.evaluation.baselines import baseline_entries
-    from primolab.experiments.results import write_results
+    from primolab.experiments.outputs import write_results
 
-    entries = baseline_entries(inputs)
+    entries = studies["baseline_entries"](inputs)
     for name, role in roles.items():
         entries += studies["stand_ins"](inputs, name, role, reader)
     with tempfile.TemporaryDirectory() as folder:

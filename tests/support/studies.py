@@ -1,10 +1,16 @@
 """Studies without training: inputs from tables, and agents played by plain strategies."""
 
+import tempfile
+from pathlib import Path
+
 import numpy as np
 
-from primolab.evaluation.entries import Entry
+from primolab.evaluation.entries import Entry, make_entries
+from primolab.store.manifest import Manifest
+from primolab.store.saved import SavedRun
 from primolab.study.definition import parse_study
 from primolab.study.inputs import Inputs
+from primolab.study.lineup import Role
 from qtcore import follow
 
 
@@ -18,6 +24,19 @@ def inputs_of(prices, features=None, *, test, data=None, **tables):
     return Inputs(study, prices, features, panel)
 
 
+def baseline_entries(inputs, own=None):
+    """The entries of the study's rules, and of a script's `own` strategies."""
+    if not inputs.study.compare.baselines:
+        return []
+    rules_only = inputs.study.model_copy(update={"agent": None})
+    with tempfile.TemporaryDirectory() as folder:
+        tickers, bars = inputs.panel.tickers, inputs.panel.periods_per_year
+        unknown = {"inputs": {}, "features_from": [], "versions": {}, "intraday": False}
+        manifest = Manifest(study=rules_only, tickers=tickers, bars_per_year=bars, **unknown)
+        manifest.write(Path(folder))
+        return make_entries(SavedRun(folder, own), inputs)
+
+
 def stand_ins(inputs, name, role, make_strategy, seeds=range(5)):
     """Entries that trade `make_strategy(seed)` in the place of trained agents."""
     return [
@@ -25,9 +44,10 @@ def stand_ins(inputs, name, role, make_strategy, seeds=range(5)):
             name,
             seed,
             account,
-            role,
+            Role(role),
             inputs.test.select(tickers),
             lambda seed=seed: follow(make_strategy(seed)),
+            ablation=name.partition("/")[2] or None,
         )
         for account, tickers in inputs.accounts.items()
         for seed in seeds

@@ -2,9 +2,8 @@ import numpy as np
 import pytest
 
 from primolab import Extensions, parse_study, run_study
-from primolab.evaluation.baselines import baseline_entries
 from qtcore import InputError, read_prices, simulate_market, write_table
-from support.studies import inputs_of
+from support.studies import baseline_entries, inputs_of
 
 QTMRL_TICKERS = ["AAPL", "AXP", "BAC", "CCL", "CVX", "JNJ", "MRO", "MSFT", "NVDA", "OXY", "RCL"]
 

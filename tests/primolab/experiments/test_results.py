@@ -8,14 +8,13 @@ from statsmodels.stats.multitest import multipletests
 
 from primocli.display import show
 from primolab import parse_study, run_locally, run_study
-from primolab.evaluation.baselines import baseline_entries
 from primolab.evaluation.outcomes import Outcomes
 from primolab.evaluation.verdict import call_of
-from primolab.experiments.results import write_results
+from primolab.experiments.outputs import write_results
 from primolab.report.performance import sharpe_at_cost
 from qtcore import simulate_market, write_table
 from qtcore.strategies import rule_based as strategies
-from support.studies import inputs_of, reader_of, stand_ins
+from support.studies import baseline_entries, inputs_of, reader_of, stand_ins
 
 SIGNAL, NOISE = "price_impact_potential", "investor_confidence"
 

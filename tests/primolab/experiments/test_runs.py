@@ -12,9 +12,11 @@ import pandas as pd
 import pytest
 
 from primolab import Desk, Extensions, backtest_run, load_study, run_locally, run_study
-from primolab.study.folds import Fold, ablated, make_folds
+from primolab.study.ablations import ablate
+from primolab.study.folds import make_folds
 from primolab.study.inputs import read_inputs
-from primolab.training.jobs import plan_jobs
+from primolab.study.lineup import line_up
+from primolab.training.jobs import make_jobs
 from qtcore import InputError, read_features, read_prices, write_table
 from qtcore.storage.provenance import Provenance, provenance_path
 from support.markets import replay, write_study
@@ -22,6 +24,11 @@ from support.markets import replay, write_study
 AGENT = "[agent]\nsteps = 4_096\nseeds = 2\n"
 PLAIN = "[compare]\nbaselines = ['buy-and-hold']\nablations = []\n"
 run_here = partial(run_study, runner=partial(run_locally, workers=1))
+
+
+def plan_jobs(inputs):
+    trained = [one for one in line_up(inputs.study, inputs.study.ablations) if one.learner.trains]
+    return make_jobs(inputs, trained, dict(enumerate(make_folds(inputs).values())))
 
 
 @pytest.fixture(scope="module")
@@ -37,7 +44,7 @@ def test_the_run_folder_holds_every_strategy_and_no_pickle(run):
     names = ["ppo", "ppo/no-news", "ppo/shuffled-news", "ppo-ensemble", "buy-and-hold"]
     assert counts[names].tolist() == [2, 2, 2, 1, 1]
     manifest = json.loads((run / "run.json").read_text())
-    assert (manifest["format_version"], len(manifest["inputs"])) == (1, 2)
+    assert (manifest["format_version"], len(manifest["inputs"])) == (2, 2)
     assert manifest["study"]["data"]["tickers"] == ["SIM1", "SIM2"]
     kinds = {path.suffix for path in run.glob("agents/*/*.*")}
     assert kinds == {".safetensors", ".json", ".csv"}
@@ -178,7 +185,7 @@ def test_the_test_period_takes_no_part_in_training_or_picking(tmp_path, validati
         [path.read_bytes() for path in sorted(tmp_path.glob(f"{name}/agents/*/*.*"))]
         for name in ("first", "second")
     )
-    assert (len(ours), ours == theirs) == (18, True)
+    assert (len(ours), ours == theirs) == (24, True)
 
 
 def test_a_backtest_repeats_the_run_and_takes_other_costs_and_dates(primo, run, tmp_path):
@@ -255,7 +262,7 @@ def test_a_run_whose_files_have_moved_asks_for_their_new_place(primo, tmp_path):
 def test_a_run_from_a_later_primo_is_refused(primo, run, tmp_path):
     stored = json.loads((run / "run.json").read_text())
     assert stored["agents"][0] == {"strategy": "ppo", "account": "portfolio", "seed": 0, "fold": 0}
-    (tmp_path / "run.json").write_text(json.dumps(stored | {"format_version": 2, "study": {}}))
+    (tmp_path / "run.json").write_text(json.dumps(stored | {"format_version": 3, "study": {}}))
     assert "upgrade" in primo("backtest", tmp_path, "--out", tmp_path / "again").err
 
 
@@ -277,10 +284,10 @@ def test_walk_forward_folds_tile_the_test_period_and_follow_their_training(
     tables = f"{AGENT}[walk_forward]\nevery = 15\nwindow = '{window}'"
     study = write_study(tmp_path, tables, data="validation = [2023-11-01, 2023-12-29]")
     folds = make_folds(read_inputs(load_study(study)))
-    assert [fold.train.start for fold in folds] == starts
-    assert [row for fold in folds for row in fold.test] == list(range(250, 291))
-    for fold in folds:
-        assert (fold.train.stop, fold.validation.stop) == (fold.validation.start, fold.test.start)
+    assert [fold.train.start for fold in folds.values()] == starts
+    assert list(folds) == [250, 265, 280]
+    for takes_over, fold in folds.items():
+        assert (fold.train.stop, fold.validation.stop) == (fold.validation.start, takes_over)
 
 
 @pytest.mark.parametrize("validation", ["", "validation = [2023-11-01, 2023-12-29]"])
@@ -291,7 +298,7 @@ def test_no_fold_is_given_a_day_that_it_will_trade(tmp_path, validation):
     jobs = plan_jobs(read_inputs(study))
     last_days = {job.key.fold: f"{job.panel.dates[-1]:%Y-%m-%d}" for job in jobs}
     assert last_days == {0: "2023-12-29", 1: "2024-01-23", 2: "2024-02-13"}
-    assert all(len(job.panel) == job.fold.test.start for job in jobs)
+    assert {len(job.panel) for job in jobs} == {250, 265, 280}
 
 
 def test_walk_forward_hands_one_account_from_fold_to_fold(run, tmp_path):
@@ -312,9 +319,9 @@ def test_walk_forward_hands_one_account_from_fold_to_fold(run, tmp_path):
 
 def test_shuffling_moves_whole_days_within_a_ticker_and_a_period(tmp_path):
     panel = read_inputs(load_study(write_study(tmp_path))).panel
-    fold = Fold(range(1, 200), None, range(200, 300))
-    shuffled = ablated(panel, "shuffled-news", fold, seed=0).news
-    for rows in (fold.train, fold.test):
+    parts = {"train": range(1, 200), "test": range(200, 300)}
+    shuffled = ablate(panel, "shuffled-news", 0, parts).news
+    for rows in parts.values():
         for ticker in range(2):
             before, after = panel.news[rows, ticker].tolist(), shuffled[rows, ticker].tolist()
             assert before != after
@@ -334,6 +341,8 @@ def test_a_blanking_ablation_learns_from_what_is_left_alone(tmp_path, ablation, 
     study = write_study(tmp_path, f"{tables}[compare]\nablations = ['{ablation}']")
     scalings = []
     for job in plan_jobs(read_inputs(load_study(study))):
+        if job.contestant.role == "baseline":
+            continue
         job.run(tmp_path / "agent")
         scaling = json.loads((tmp_path / "agent/agent.json").read_text())["scaling"]
         names = zip(scaling["indicators"] + scaling["news"], scaling["spread"], strict=True)

@@ -107,4 +107,8 @@ def test_steps_to_reach_are_read_from_the_seeds_mean_curve():
         account="X"
     )
     metrics = pd.DataFrame({"account": "X", "strategy": list(points), "sharpe": [1.5, 0.2, 1]})
-    assert summarise(metrics, curves)["steps_to_reach"].fillna(-1).tolist() == [20, -1, 100]
+    assert summarise(metrics, curves, "a/scratch")["steps_to_reach"].fillna(-1).tolist() == [
+        20,
+        -1,
+        100,
+    ]

@@ -8,14 +8,13 @@ from hypothesis import assume, given
 from hypothesis import strategies as st
 
 from primolab import Desk, backtest_run, decide, load_study
-from primolab.evaluation.trained import trained_entries
+from primolab.evaluation.entries import make_entries
 from primolab.live import session as latest
 from primolab.live.holdings import share_cash
 from primolab.store.manifest import Manifest
 from primolab.store.saved import SavedRun
-from primolab.study.folds import make_folds
+from primolab.study.folds import refit_fold
 from primolab.study.inputs import read_inputs
-from primolab.training.jobs import plan_refit
 from qtcore import (
     Clock,
     InputError,
@@ -61,9 +60,8 @@ def ordered_in_the_backtest(run, seed):
     """The orders of each day, before the open had its say."""
     manifest = Manifest.read(run)
     inputs = read_inputs(manifest.study)
-    folds = dict(enumerate(make_folds(inputs)))
     orders = {day: {} for day in inputs.test.dates}
-    for entry in trained_entries(run / "agents", manifest.agents, inputs, folds):
+    for entry in make_entries(SavedRun(run), inputs):
 
         def recorded(ledger, entry=entry, trader=entry.make_trader()):  # noqa: B008
             sizes = trader(ledger)
@@ -310,12 +308,12 @@ def test_a_refit_keeps_a_rolling_window_and_needs_features_to_the_end(tmp_path, 
     study = load_study(
         write_study(tmp_path, f"{QUICK}[walk_forward]\nevery = 9\nwindow = 'rolling'")
     )
-    assert plan_refit(read_inputs(study))[0].fold.train == range(300 - 209, 300)
+    assert refit_fold(read_inputs(study)).train == range(300 - 209, 300)
     write_table(features[features["available_at"] < "2024-03-01"], tmp_path / "features.parquet")
     with pytest.raises(
         InputError, match=r"A refit trains up to the last bar\. The features of SIM1"
     ):
-        plan_refit(read_inputs(study))
+        run_here(study, tmp_path / "run", refit=True)
 
 
 def test_runs_that_cannot_decide_are_refused_by_name(run, tmp_path):
@@ -324,8 +322,8 @@ def test_runs_that_cannot_decide_are_refused_by_name(run, tmp_path):
     with pytest.raises(InputError, match="trained on intraday bars"):
         Desk(tmp_path)
     run_here(write_study(tmp_path), tmp_path / "baselines")
-    with pytest.raises(InputError, match="baselines alone"):
-        Desk(tmp_path / "baselines")
+    with pytest.raises(InputError, match=r"baselines alone\. Name one with --strategy: buy-and"):
+        Desk(tmp_path / "baselines").decide(1_000, session=DAY)
 
 
 def test_the_command_prints_a_table_or_json(primo, run):

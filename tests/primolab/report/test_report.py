@@ -5,10 +5,9 @@ import pandas as pd
 import pytest
 from playwright.sync_api import sync_playwright
 
-from primolab.evaluation.baselines import baseline_entries
-from primolab.experiments.results import write_results
+from primolab.experiments.outputs import write_results
 from qtcore import Clock, simulate_market
-from support.studies import inputs_of, reader_of, stand_ins
+from support.studies import baseline_entries, inputs_of, reader_of, stand_ins
 
 QUIET = [
     *("--disable-gpu", "--disable-quic", "--no-first-run", "--disable-sync"),

@@ -7,8 +7,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from stable_baselines3.common.policies import ActorCriticPolicy
 
-from primorl import market_rules
-from primorl.learners.finrl import _indicators, finrl_trader, stock_trading_env, train_finrl
+from primorl import Training, market_rules
+from primorl.learners.finrl import FinRL, _indicators, stock_trading_env
 from qtcore import backtest, simulate_market
 
 pytest.importorskip("stockstats", reason="needs the finrl extra")
@@ -49,11 +49,12 @@ def test_finrls_agent_is_shown_finrls_state_of_the_last_known_bar(
 ):
     rules = market_rules(fill=fill)
     panel = rules.build_panel(simulate_market(2, 80).prices)
-    train_finrl("a2c", panel.period(range(70)), rules, 0, tmp_path, steps=5)
+    learner = FinRL(algorithm="finrl-a2c", finrl_steps=5)
+    learner.fit(Training(panel.period(range(70)), rules), None, 0).save(tmp_path)
     predict = Mock(return_value=torch.zeros(1, 2))
     monkeypatch.setattr(ActorCriticPolicy, "_predict", predict)
     test = panel.period(range(70, 71))
-    backtest(test, rules, finrl_trader("a2c", tmp_path, test))
+    backtest(test, rules, learner.load(tmp_path).trader(test))
 
     theirs = stock_trading_env(panel.tickers, panel.candles.close, _indicators(panel), rules)
     states = [theirs.reset()[0], *(theirs.step(np.zeros(2))[0] for _ in range(70))]

@@ -5,7 +5,7 @@ from statsmodels.tsa.arima.model import ARIMA
 from primorl.learners.classifiers import classifier
 from qtcore import Rules, backtest, follow
 from qtcore.evaluation.metrics import sharpe_ratio
-from qtcore.strategies.arima import arima, fit
+from qtcore.strategies.autoregression import arima, fit
 from support.markets import prices_of
 
 

@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
     from primolab.evaluation.audit import Audit
-    from primolab.experiments.results import Results
+    from primolab.evaluation.results import Results
 
 # A file or a pipe has no width to fit, and a script that reads it wants whole lines.
 UNLIMITED = 10_000
@@ -43,7 +43,7 @@ def show(results: "Results") -> None:
     _lines(console, [verdict.headline], "bold")
     _lines(console, verdict.details)
     _lines(console, verdict.warnings, "yellow")
-    _lines(console, results.remarks, "dim", "Note. ")
+    _lines(console, [*results.notes, *results.remarks], "dim", "Note. ")
 
 
 def show_audit(audit: "Audit") -> None:

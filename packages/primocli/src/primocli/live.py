@@ -36,6 +36,10 @@ def decide(
     session: Annotated[
         str | None, typer.Option(help="By default, the next session.", metavar="DAY")
     ] = None,
+    strategy: Annotated[
+        str | None,
+        typer.Option(help="Any strategy of the run. By default, its agent.", metavar="NAME"),
+    ] = None,
     seed: Annotated[int | None, typer.Option(help="One seed's agent, and not all.")] = None,
     skip: Annotated[
         str, typer.Option(help="Tickers to leave alone, such as halted ones.", metavar="A,B")
@@ -55,6 +59,7 @@ def decide(
         cash=_amounts("--cash", cash) if "=" in cash else _number("--cash", cash),
         holdings=_amounts("--holdings", holdings),
         session=session,
+        strategy=strategy,
         seed=seed,
         skip=split_names(skip) or (),
         news=news,
@@ -67,8 +72,9 @@ def decide(
     if as_json:
         print(json.dumps(decision.as_json(), indent=2))
         return
-    seeds = ", ".join(map(str, decision.seeds))
-    print(f"Session {decision.session}; seed(s) {seeds}, trained to {decision.trained_through}\n")
+    seeds = f"; seed(s) {', '.join(map(str, decision.seeds))}" if decision.seeds else ""
+    trained = f"; trained to {decision.trained_through}" if decision.trained_through else ""
+    print(f"Session {decision.session}; {decision.strategy}{seeds}{trained}\n")
     print(decision.orders.to_string(index=False) if decision.shares else "No orders.")
     seen = decision.features.rename_axis(None)
     wide = len(seen) > len(seen.columns)

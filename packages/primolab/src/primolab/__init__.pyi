@@ -1,6 +1,6 @@
 from .demo.pipeline import run_demo as run_demo
 from .evaluation.audit import audit_study as audit_study
-from .experiments.results import Results as Results
+from .evaluation.results import Results as Results
 from .experiments.runs import backtest_run as backtest_run
 from .experiments.runs import run_study as run_study
 from .experiments.transfer import transfer_run as transfer_run
@@ -12,7 +12,7 @@ from .reproductions import reproduce as reproduce
 from .study.definition import Study as Study
 from .study.definition import load_study as load_study
 from .study.definition import parse_study as parse_study
-from .study.inputs import Extensions as Extensions
+from .study.extensions import Extensions as Extensions
 from .training.cluster import Cluster as Cluster
 from .training.cluster import join_cluster as join_cluster
 from .training.local import run_locally as run_locally

@@ -1,7 +1,11 @@
-from .catalogue import agent_settings as agent_settings
-from .catalogue import market_rules as market_rules
+from .envs.catalogue import market_rules as market_rules
 from .envs.registration import make_market as make_market
+from .learner import Learner as Learner
+from .learner import Model as Model
+from .learner import Training as Training
 from .learners.sb3.agent import Agent as Agent
 from .learners.sb3.agent import ensemble_trader as ensemble_trader
 from .learners.sb3.training import train as train
 from .learners.sb3.vec_env import MarketVecEnv as MarketVecEnv
+from .registry import agent_settings as agent_settings
+from .registry import register_learner as register_learner

@@ -16,7 +16,7 @@ class InputError(ValueError):
 def unknown_name(kind: str, name: str, known: Iterable[str]) -> InputError:
     """The error for a name that is not among the known ones."""
     choices = sorted(known)
-    shown = choices if len(choices) <= 20 else get_close_matches(name, choices, n=5, cutoff=0)
+    shown = choices if len(choices) <= 30 else get_close_matches(name, choices, n=5, cutoff=0)
     lead = "Choose from" if shown is choices else "The closest are"
     return InputError(f"Unknown {kind} {name!r}. {lead}: {', '.join(shown)}.")
 

@@ -28,7 +28,7 @@ from primoserve.messages import (
     ScoreReply,
     ScoreRequest,
 )
-from primoserve.runs import DataFiles, Library, UnknownRun
+from primoserve.runs import DataFiles, RunFolders, UnknownRun
 
 
 def create_app(
@@ -42,7 +42,7 @@ def create_app(
 ) -> FastAPI:
     """The service as an ASGI application. Without a `token` it answers only to loopback names."""
     shared = SharedScorer(scorer) if scorer else None
-    library = Library(runs, data or DataFiles(), shared)
+    run_folders = RunFolders(runs, data or DataFiles(), shared)
 
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
@@ -63,7 +63,7 @@ def create_app(
         return Health()
 
     app.include_router(
-        _routes(library, shared),
+        _routes(run_folders, shared),
         # The gate checks the token. This only declares it in the OpenAPI document.
         dependencies=[Depends(HTTPBearer())] if token else [],
         responses={"4XX": {"model": Faults, "description": "The field at fault, and why."}},
@@ -79,24 +79,24 @@ def create_app(
     return app
 
 
-def _routes(library: Library, scorer: Backend | None) -> APIRouter:
+def _routes(run_folders: RunFolders, scorer: Backend | None) -> APIRouter:
     router = APIRouter()
 
     @router.get("/runs", response_model=list[RunSummary])
     def list_runs() -> Any:
         """The runs in the folder that is served."""
-        return library.describe()
+        return run_folders.describe()
 
     @router.get("/runs/{name}/report", response_class=HTMLResponse)
     def view_report(name: str) -> bytes:
         """A run's report."""
         with about("name"):
-            return library.file(name, REPORT).read_bytes()
+            return run_folders.file(name, REPORT).read_bytes()
 
     @router.post("/runs/{name}/decide", response_model=DecisionReply)
     def decide(name: str, account: DecisionRequest) -> Any:
         """One session's orders, from the latest data on the server."""
-        return library.decide(name, **account.model_dump()).as_json()
+        return run_folders.decide(name, **account.model_dump()).as_json()
 
     @router.post("/score", response_model=ScoreReply)
     def score_news(news: ScoreRequest) -> Any:

@@ -26,7 +26,12 @@ class DecisionRequest(Request):
     )
     holdings: dict[Ticker, Shares] = Field({}, description="Negative if short.", examples=[{}])
     session: date | None = Field(None, description="By default, the next.")
-    seed: StrictInt | None = Field(None, description="By default, all seeds act together.")
+    strategy: str | None = Field(
+        None, max_length=200, description="By default, the agent.", examples=[None]
+    )
+    seed: StrictInt | None = Field(
+        None, description="By default, all seeds act together.", examples=[None]
+    )
     skip: list[Ticker] = Field([], description="Tickers to leave alone.", examples=[[]])
 
 
@@ -37,10 +42,11 @@ class Order(BaseModel):
 
 class DecisionReply(BaseModel):
     session: date
+    strategy: str
     orders: list[Order]
     features: dict[str, dict[str, float | None]] = Field(description="What each ticker showed.")
     seeds: list[int]
-    trained_through: date
+    trained_through: date | None
     notes: list[str]
 
 

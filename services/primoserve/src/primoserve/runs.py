@@ -41,7 +41,7 @@ class _Opened:
     lock: threading.Lock = field(default_factory=threading.Lock)
 
 
-class Library:
+class RunFolders:
     def __init__(self, folder: str | Path, data: DataFiles, scorer: Backend | None) -> None:
         self.folder, self._data, self._scorer = Path(folder).resolve(), data, scorer
         if not self.folder.is_dir() or (self.folder / FILE_NAME).exists():
@@ -64,7 +64,7 @@ class Library:
                 data, market, agent = study.data, study.market, study.agent
                 runs.append(
                     {"name": name, "refit": bool(manifest.refit)}
-                    | {"tickers": data.tickers or [], "test": data.test}
+                    | {"tickers": manifest.tickers, "test": data.test}
                     | market.model_dump(include={"env", "fill", "per_ticker"})
                     | (agent.model_dump(include={"algorithm", "seeds"}) if agent else {})
                 )

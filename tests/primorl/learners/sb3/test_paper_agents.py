@@ -4,9 +4,10 @@ import numpy as np
 import pytest
 import torch
 
-from primorl import Agent, MarketVecEnv, agent_settings, market_rules, train
+from primorl import Agent, MarketVecEnv, Training, agent_settings, market_rules, train
 from primorl.learners.sb3.algorithms import make_algorithm
 from primorl.learners.sb3.dqn import Duelling
+from primorl.learners.sb3.training import train_agent
 from qtcore import InputError, Market, simulate_market
 
 
@@ -81,7 +82,7 @@ def test_frozen_layers_do_not_move_and_the_others_do(env, algorithm, tmp_path):
     settings = brief(env, algorithm)
     train(*market_of(env), settings).agent.save(tmp_path)
     source = Agent.load(tmp_path)
-    tuned = train(*market_of(env), settings, seed=1, start_from=source, frozen=0.5).agent
+    tuned = train_agent(Training(*market_of(env)), settings, 1, start_from=source, frozen=0.5)
     before = source.policy.state_dict()
     trained = {n: w for n, w in tuned.policy.named_parameters() if "target" not in n}
     still = {name for name, weights in trained.items() if torch.equal(weights, before[name])}

@@ -4,7 +4,7 @@ from unittest.mock import Mock
 import numpy as np
 import pytest
 
-from primorl import Agent, agent_settings, market_rules, train
+from primorl import Agent, Training, agent_settings, market_rules, train
 from primorl.learners.sb3.agent import _vote, ensemble_trader
 from primorl.learners.sb3.training import validation_sharpe
 from qtcore import InputError, backtest, follow, simulate_market
@@ -65,7 +65,8 @@ def test_validation_picks_the_best_checkpoint(tmp_path):
     _, training, test = planted(1)
     validation = test.period(range(3_000, 3_060))
     settings = agent_settings(steps=30_000)
-    agent, curve = train(training, RULES, settings, validation=validation, logs=tmp_path)
+    agent = settings.fit(Training(training, RULES, logs=tmp_path), validation, seed=0)
+    curve = agent.curve
     assert validation_sharpe(agent, validation) == curve["validation_sharpe"].max()
     assert curve["validation_sharpe"].nunique() > 1
     assert [path.stat().st_size > 500 for path in tmp_path.glob("events.*")] == [True]
@@ -105,7 +106,7 @@ def test_a_vote_takes_the_commonest_action_of_each_ticker():
 def test_damaged_weights_are_named(tmp_path):
     train(planted(1)[1], RULES, agent_settings(batch_size=64, **BRIEF)).agent.save(tmp_path)
     (tmp_path / "weights.safetensors").write_bytes(b"cut off")
-    with pytest.raises(InputError, match="cannot be opened"):
+    with pytest.raises(InputError, match="weights.safetensors is damaged"):
         Agent.load(tmp_path)
 
 
@@ -116,8 +117,8 @@ def test_the_papers_preset_yields_to_the_study():
 
 
 def test_only_default_batches_shrink_for_a_large_universe():
-    assert agent_settings().sized_for(64) == agent_settings()
-    assert agent_settings("qtmrl").sized_for(500).copies == 8
-    assert agent_settings(preset="paper").sized_for(500).batch_size == 128
-    sized = agent_settings(copies=100).sized_for(500)
+    assert agent_settings().sized_for("primorl", 64).copies == 256
+    assert agent_settings("qtmrl").sized_for("qtmrl", 500).copies == 8
+    assert agent_settings(preset="paper").sized_for("primorl", 500).batch_size == 128
+    sized = agent_settings(copies=100).sized_for("primorl", 500)
     assert (sized.copies, sized.batch_size) == (100, agent_settings().batch_size // 8)

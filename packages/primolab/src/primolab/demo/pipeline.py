@@ -9,14 +9,14 @@ import pandas as pd
 
 from primogpt import Recipe, finetune, make_example, score, write_examples, write_features
 from primolab.demo.headlines import TO_LEARN_FROM, UNSEEN
-from primolab.experiments.results import Results
+from primolab.evaluation.results import Results
 from primolab.experiments.runs import run_study
-from primolab.study.inputs import Extensions
+from primolab.study.extensions import Extensions
 from qtcore.clock import Clock
 from qtcore.progress import console
 from qtcore.simulation.markets import simulate_market
 from qtcore.simulation.tables import Simulation
-from qtcore.storage.workspace import in_steps
+from qtcore.storage.workspace import resumable
 from qtcore.storage.writing import write_table
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
@@ -63,7 +63,8 @@ def run_demo(
 ) -> Demo:
     """Simulate, fine-tune, score, train and report, and leave every step's files in `out`."""
     out = Path(out)
-    with in_steps(out, f"{model} {days}", force) as step:
+    work = f"{model} {days}"
+    with resumable(out, work, force, in_place=True, unlisted=["adapter/primo.json"]) as workspace:
         console.print(f"1/4 Simulating {days:,} days of a market whose headlines move its price")
         market = simulate_market(days=days, feature="sentiment")
         news = _news(market)
@@ -73,7 +74,7 @@ def run_demo(
 
         adapter = out / "adapter"
         recipe = Recipe.load("cpu", epochs=2, learning_rate=1e-3, validation_share=0)
-        step(
+        workspace.step(
             f"2/4 Fine-tuning {model} with QLoRA",
             lambda: finetune(out / "examples.json", model, adapter, recipe, force=True),
         )

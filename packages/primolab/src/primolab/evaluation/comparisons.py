@@ -6,6 +6,7 @@ from typing import Any
 import pandas as pd
 
 from primolab.evaluation.outcomes import MEAN, Outcomes
+from primolab.study.lineup import Role
 from qtcore.evaluation.statistics import (
     Sharpes,
     diebold_mariano,
@@ -48,11 +49,11 @@ def compare(outcomes: Outcomes) -> pd.DataFrame:
 
 
 def _families(outcomes: Outcomes) -> list[list[tuple[str, str]]]:
-    baselines, benchmark = outcomes.named("baseline"), outcomes.benchmark
-    agents, ensembles = outcomes.named("agent"), outcomes.named("ensemble")
+    baselines, benchmark = outcomes.named(Role.BASELINE), outcomes.benchmark
+    agents, ensembles = outcomes.named(Role.AGENT), outcomes.named(Role.ENSEMBLE)
     if not agents and benchmark:
         return [[(name, benchmark) for name in [*ensembles, *baselines] if name != benchmark]]
-    opponents = baselines + outcomes.named("ablation")
+    opponents = baselines + outcomes.named(Role.ABLATION)
     return [
         [(agent, opponent) for agent in agents for opponent in opponents],
         [(ensemble, baseline) for ensemble in ensembles for baseline in baselines],

@@ -8,16 +8,16 @@ from typing import Literal
 import numpy as np
 import pandas as pd
 
-from primolab.evaluation.baselines import BUY_AND_HOLD
-from primolab.evaluation.entries import Entry, Role
+from primolab.evaluation.entries import Entry
 from primolab.study.definition import Study
+from primolab.study.lineup import Role
 from qtcore.arrays import Floats, Integers
 from qtcore.evaluation.metrics import measure, turnover
 from qtcore.evaluation.statistics import deflated_sharpe
 from qtcore.execution.backtesting import Record
 
 MEAN = "mean"
-ROLES: tuple[Role, ...] = ("agent", "ensemble", "ablation", "baseline")
+BUY_AND_HOLD = "buy-and-hold"
 MAX_POINTS = 500
 # A policy counts as constant, or as holding, within this share of its own exposure.
 TOLERANCE = 0.05
@@ -47,11 +47,12 @@ class Outcomes:
     def __init__(self, study: Study, entries: Sequence[Entry], test: pd.DatetimeIndex) -> None:
         self.study, self.dates = study, test
         self.periods_per_year = entries[0].panel.periods_per_year
+        self.ablation_of = {entry.strategy: entry.ablation or "" for entry in entries}
         self.all: list[Outcome] = []
         self.by_strategy: dict[str, dict[str, list[Outcome]]] = {}
         tickers = dict.fromkeys(ticker for entry in entries for ticker in entry.panel.tickers)
         ticker_type, trades = pd.CategoricalDtype(list(tickers)), []
-        for entry in sorted(entries, key=lambda entry: ROLES.index(entry.role)):
+        for entry in sorted(entries, key=lambda entry: list(Role).index(entry.role)):
             record = entry.trade(study.market)
             outcome = self._summarise(entry, record)
             self.all.append(outcome)
@@ -75,7 +76,7 @@ class Outcomes:
     @property
     def benchmark(self) -> str | None:
         """What "better than holding" is measured against: buy and hold, or the first baseline."""
-        baselines = self.named("baseline")
+        baselines = self.named(Role.BASELINE)
         return BUY_AND_HOLD if BUY_AND_HOLD in baselines else next(iter(baselines), None)
 
     def series(self, strategy: str, name: str, account: str | None = None) -> Floats:
@@ -126,7 +127,7 @@ class Outcomes:
     def _summarise(self, entry: Entry, record: Record) -> Outcome:
         compare, returns, weights = self.study.compare, record.returns, record.weights
         metrics = measure(record, self.periods_per_year, compare.risk_free)
-        trials = [] if entry.role == "baseline" else compare.tuning_sharpes
+        trials = [] if entry.role == Role.BASELINE else compare.tuning_sharpes
         metrics["deflated_sharpe"] = deflated_sharpe(
             returns, self.periods_per_year, trials, compare.risk_free
         )
@@ -140,7 +141,7 @@ class Outcomes:
             turnover=turnover(record),
             weights=weights[chart_rows(len(returns))].astype(np.float32),
             metrics=metrics,
-            habit=habit(record) if entry.role == "agent" else None,
+            habit=habit(record) if entry.role == Role.AGENT else None,
         )
 
 

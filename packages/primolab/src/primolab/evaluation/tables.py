@@ -39,7 +39,7 @@ CALLS = {"better": "better", "worse": "worse", "undecided": "cannot tell", "same
 TOO_LARGE = 1e15
 
 
-class Table(NamedTuple):
+class TextTable(NamedTuple):
     """The first `labels` columns hold names, and the rest hold figures."""
 
     header: list[str]
@@ -53,16 +53,16 @@ def main_account(table: pd.DataFrame) -> pd.DataFrame:
     return means if len(means) else table
 
 
-def metrics_table(metrics: pd.DataFrame, measures: Collection[str] = MAIN_MEASURES) -> Table:
+def metrics_table(metrics: pd.DataFrame, measures: Collection[str] = MAIN_MEASURES) -> TextTable:
     """Each strategy's median over seeds, with the range of its return and Sharpe ratio."""
     rows = [
         [str(strategy), *(_over_seeds(seeds[name], name) for name in measures)]
         for strategy, seeds in main_account(metrics).groupby("strategy", sort=False)
     ]
-    return Table(["Strategy", *(MEASURES[name][0] for name in measures)], rows)
+    return TextTable(["Strategy", *(MEASURES[name][0] for name in measures)], rows)
 
 
-def comparisons_table(comparisons: pd.DataFrame) -> Table:
+def comparisons_table(comparisons: pd.DataFrame) -> TextTable:
     header = ["Strategy", "Against", "Verdict", "Sharpe difference", "95% interval", "p-value"]
     rows = [
         [
@@ -73,12 +73,12 @@ def comparisons_table(comparisons: pd.DataFrame) -> Table:
         ]
         for row in main_account(comparisons).itertuples()
     ]
-    return Table([*header, "DM p-value"], rows, labels=3)
+    return TextTable([*header, "DM p-value"], rows, labels=3)
 
 
 def accounts_table(
     metrics: pd.DataFrame, comparisons: pd.DataFrame, strategy: str, benchmark: str | None
-) -> Table:
+) -> TextTable:
     """One strategy beside the benchmark in each ticker's own account."""
     names = list(dict.fromkeys(filter(None, [strategy, benchmark])))
     tickers = metrics[metrics["account"] != MEAN]
@@ -99,7 +99,7 @@ def accounts_table(
         for account in tickers["account"].unique()
     ]
     header = [f"{MEASURES[measure][0]}, {name}" for name, measure in columns]
-    return Table(["Ticker", "Verdict", *header], rows, labels=2)
+    return TextTable(["Ticker", "Verdict", *header], rows, labels=2)
 
 
 def figure(value: float, pattern: str) -> str:

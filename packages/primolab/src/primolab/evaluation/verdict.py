@@ -10,6 +10,7 @@ import pandas as pd
 
 from primolab.evaluation.audit import Finding
 from primolab.evaluation.outcomes import Outcomes
+from primolab.study.lineup import Role
 from qtcore.evaluation.statistics import (
     LEVEL,
     MIN_BARS,
@@ -74,11 +75,11 @@ def judge(outcomes: Outcomes, comparisons: pd.DataFrame, findings: Sequence[Find
         details += [_evidence(row), *_data_needed(outcomes, row)]
     else:
         call, headline = None, f"There is no baseline to compare {strategy} with."
-    if outcomes.named("agent"):
-        others = [own[name] for name in outcomes.named("baseline") if name != benchmark]
+    if outcomes.named(Role.AGENT):
+        others = [own[name] for name in outcomes.named(Role.BASELINE) if name != benchmark]
         details += _tally(f"How did {strategy} do against the other baselines?", others, "against")
-        ablations = [own[name] for name in outcomes.named("ablation")]
-        details += _ablations(ablations, with_news=outcomes.study.data.features is not None)
+        ablations = [own[name] for name in outcomes.named(Role.ABLATION)]
+        details += _ablations(outcomes, ablations)
         details += _tuning(outcomes, strategy)
     else:
         others = [row for row in rows if row.strategy != strategy]
@@ -90,7 +91,7 @@ def judge(outcomes: Outcomes, comparisons: pd.DataFrame, findings: Sequence[Find
 
 def _subject(outcomes: Outcomes, rows: list[Any]) -> str:
     """The agent, or else whichever did best against the benchmark, a script's own coming first."""
-    if outcomes.named("agent") or not rows:
+    if outcomes.named(Role.AGENT) or not rows:
         return outcomes.all[0].strategy
     compare = outcomes.study.compare
     own = [row for row in rows if row.strategy not in [*compare.baselines, compare.index]]
@@ -166,13 +167,13 @@ def _tally(opening: str, rows: list[Any], column: str) -> list[str]:
     return [" ".join([opening, *parts])] if parts else []
 
 
-def _ablations(rows: list[Any], with_news: bool) -> Iterator[str]:
+def _ablations(outcomes: Outcomes, rows: list[Any]) -> Iterator[str]:
     """One answer for each thing that was taken away. All its ablations must agree on it."""
     questions: dict[str, dict[str, Any]] = {}
     for row in rows:
-        ablation = row.against.rpartition("/")[2]
+        ablation = outcomes.ablation_of[row.against]
         removed, left = ABLATIONS[ablation]
-        if ablation == "ohlcv-only" and with_news:
+        if ablation == "ohlcv-only" and outcomes.study.data.features:
             removed += " and the news together"
         questions.setdefault(removed, {})[left] = row
     for removed, opponents in questions.items():
@@ -205,7 +206,7 @@ def _tuning(outcomes: Outcomes, strategy: str) -> list[str]:
 
 
 def _warnings(outcomes: Outcomes, strategy: str) -> Iterator[str]:
-    if not outcomes.named("agent"):
+    if not outcomes.named(Role.AGENT):
         return
     accounts = outcomes.by_strategy[strategy]
     runs = [outcome for seeds in accounts.values() for outcome in seeds]

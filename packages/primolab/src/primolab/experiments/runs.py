@@ -3,33 +3,30 @@
 import math
 import shutil
 from collections.abc import Sequence
-from datetime import datetime
-from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
-import joblib
-import numpy as np
-
-from primolab.evaluation.baselines import baseline_entries
-from primolab.evaluation.trained import learning_curves, trained_entries
-from primolab.experiments.results import Results, write_results
-from primolab.store.manifest import AGENTS, CONTENTS, FILE_NAME, FILES, Manifest
+from primolab.evaluation.results import Results
+from primolab.experiments.outputs import write_run
+from primolab.store.manifest import AGENTS, FILE_NAME, FILES, Manifest
 from primolab.study.definition import Study, load_study
-from primolab.study.folds import Fold, make_folds
-from primolab.study.inputs import Extensions, Inputs, read_inputs
-from primolab.training.jobs import plan_jobs, plan_refit, unfinished
+from primolab.study.extensions import Extensions
+from primolab.study.folds import make_folds, refit_fold
+from primolab.study.inputs import Inputs, read_inputs
+from primolab.study.lineup import Contestant, line_up
+from primolab.study.migrations import FILES_OF_FORMAT_1
+from primolab.training.jobs import Job, make_jobs, unfinished
 from primolab.training.local import Runner, run_locally
 from qtcore.clock import Day
 from qtcore.errors import InputError
-from qtcore.storage.files import refuse_overwrite
-from qtcore.storage.workspace import resumable
+from qtcore.pickling import fingerprint
+from qtcore.storage.workspace import refuse_loss, resumable
 
 # What a back-test of saved agents may change.
 SOURCES = FILES | {"tickers", "timezone", "date_order", "decimal"}
 TERMS = {"cash", "cost_bps", "cost_per_order", "slippage_bps", "borrow_bps"}
 # What it keeps of their manifest.
-KEPT = ("features_from", "fold_ends", "handovers", "refit_end")
+KEPT = ("features_from", "ablations", "fold_ends", "handovers", "refit_end")
 
 
 def run_study(
@@ -42,41 +39,54 @@ def run_study(
     force: bool = False,
     notes: Sequence[str] = (),
 ) -> Results:
-    """Train the study's agents, back-test them beside its baselines, and write the run folder.
+    """Train a study's agents, back-test them beside its baselines, and write the run folder.
 
-    `refit` adds agents trained up to the last bar, for `decide` alone. If this is interrupted,
-    the same call goes on from the agents that were finished.
+    If this is interrupted, the same call goes on from the agents that were finished.
+
+    Parameters
+    ----------
+    study
+        A study, its TOML file, or an earlier run's run.json.
+    out
+        The run folder.
+    extensions
+        A script's own reward, indicators and strategies.
+    runner
+        Where to train. By default, on this machine's cores.
+    refit
+        Add agents that are trained up to the last bar, for the sessions after it.
+    force
+        Replace an earlier run in `out`.
+    notes
+        Sentences for the top of the report.
+
+    Returns
+    -------
+    The run's tables, the audit's findings and the verdict.
     """
     out, extensions = Path(out), extensions or Extensions()
-    refuse_overwrite(out, force)
+    refuse_loss(out, force, FILES_OF_FORMAT_1)
     inputs = read_inputs(load_study(study), extensions.indicators)
-    baselines = baseline_entries(inputs, extensions.strategies)
-    jobs = plan_jobs(inputs, extensions.reward)
-    folds = dict(enumerate(make_folds(inputs))) if jobs else {}
-    decided_at = inputs.panel.schedule["decided_at"]
-    refits = plan_refit(inputs, extensions.reward) if refit else []
+    study, panel = inputs.study, inputs.panel
+    contestants = line_up(study, study.ablations, extensions.strategies)
+    trained = [contestant for contestant in contestants if contestant.learner.trains]
+    folds = make_folds(inputs) if trained else {}
+    jobs = make_jobs(inputs, trained, dict(enumerate(folds.values())), extensions.reward)
+    refits = _refit_jobs(inputs, contestants[0], len(folds), extensions) if refit else []
     manifest = Manifest.describe(
         inputs,
         agents=[job.key for job in jobs],
-        fold_ends=[fold.last_session(inputs.panel) for fold in folds.values()],
-        handovers=[decided_at[fold.test.start - 1] for fold in folds.values()][1:],
+        fold_ends=[fold.last_session(panel) for fold in folds.values()],
+        handovers=[panel.schedule["decided_at"][row - 1] for row in list(folds)[1:]],
         refit=[job.key for job in refits],
-        refit_end=refits[0].fold.last_session(inputs.panel) if refit else None,
+        refit_end=refits[0].fold.last_session(panel) if refit else None,
     )
 
-    fingerprint = joblib.hash([manifest.model_dump_json(), extensions.fingerprint()])
-    with resumable(out, fingerprint, force, CONTENTS) as draft:
-        agents = draft / AGENTS
-        runner(unfinished(agents, jobs + refits))
-        manifest.write(draft)
-        return write_results(
-            draft,
-            inputs,
-            trained_entries(agents, manifest.agents, inputs, folds) + baselines,
-            curves=learning_curves(agents, manifest.agents),
-            rerun=extensions.rerun("run", out / FILE_NAME, out, *["--refit"] * refit),
-            notes=notes,
-        )
+    work = work_fingerprint(manifest, trained, extensions)
+    with resumable(out, work, force, unlisted=FILES_OF_FORMAT_1) as draft:
+        runner(unfinished(draft.folder / AGENTS, jobs + refits))
+        rerun = extensions.rerun("run", out / FILE_NAME, out, *["--refit"] * refit)
+        return write_run(draft.folder, manifest, inputs, extensions, rerun, notes)
 
 
 def backtest_run(
@@ -90,13 +100,32 @@ def backtest_run(
     extensions: Extensions | None = None,
     force: bool = False,
 ) -> Results:
-    """Back-test a saved run's agents from `start` to `end`, with other files or costs.
+    """Back-test a saved run's strategies on other days, files or terms.
 
-    Each day is traded by the latest agents that were trained and validated before it. Of a run
-    with an account for each ticker, `data` may name some of the `tickers`.
+    Each day is traded by the latest agents that were trained and validated before it.
+
+    Parameters
+    ----------
+    run, out
+        The saved run's folder, and the new one's.
+    start, end
+        The test period. By default, the run's own.
+    data
+        Other files, as keys of [data]. Of a run with an account for each ticker, it may name some
+        of the `tickers`.
+    market
+        Other trading terms, as keys of [market].
+    extensions
+        The script's own indicators and strategies, if the run had any.
+    force
+        Replace an earlier run in `out`.
+
+    Returns
+    -------
+    The new run's tables, the audit's findings and the verdict.
     """
     run, out, extensions = Path(run), Path(out), extensions or Extensions()
-    refuse_overwrite(out, force)
+    refuse_loss(out, force, FILES_OF_FORMAT_1)
     saved = Manifest.read(run)
     study = _elsewhere(saved, start, end, data or {}, market or {})
     inputs = read_inputs(study, extensions.indicators, periods=["test"])
@@ -113,22 +142,34 @@ def backtest_run(
         manifest = manifest.model_copy(update={name: getattr(saved, name) for name in KEPT})
         manifest.agents = [key for key in saved.agents if key.account in inputs.accounts]
         manifest.refit = [key for key in saved.refit if key.account in inputs.accounts]
-    folds = _on_duty(saved.handovers, inputs)
+        notes += manifest.refit_notes(inputs.test.schedule["first_session"].iloc[-1].date())
 
-    with resumable(out, None, force, CONTENTS) as draft:
-        agents = draft / AGENTS
+    with resumable(out, None, force, unlisted=FILES_OF_FORMAT_1) as draft:
         for key in manifest.agents + manifest.refit:
-            shutil.copytree(run / AGENTS / key.folder_name, agents / key.folder_name)
-        manifest.write(draft)
-        return write_results(
-            draft,
-            inputs,
-            trained_entries(agents, manifest.agents, inputs, folds)
-            + baseline_entries(inputs, extensions.strategies),
-            curves=learning_curves(agents, manifest.agents),
-            rerun=extensions.rerun("backtest", out, out),
-            notes=notes,
-        )
+            shutil.copytree(run / AGENTS / key.folder_name, draft.folder / AGENTS / key.folder_name)
+        rerun = extensions.rerun("backtest", out, out)
+        return write_run(draft.folder, manifest, inputs, extensions, rerun, notes)
+
+
+def work_fingerprint(
+    manifest: Manifest, trained: Sequence[Contestant], extensions: Extensions, *more: object
+) -> str:
+    """Changes whenever the files, the settings or a script's code change what would be learned."""
+    learners = [type(contestant.learner) for contestant in trained]
+    code = [extensions.reward, extensions.indicators, learners]
+    return fingerprint([manifest.model_dump_json(), code, repr(more)])
+
+
+def _refit_jobs(inputs: Inputs, agent: Contestant, number: int, own: Extensions) -> list[Job]:
+    """The study's agent once more, as a further fold that trains up to the last bar."""
+    if not (inputs.study.agent and agent.learner.trains):
+        raise InputError("There is no agent to refit. Add [agent] to the study.")
+    fold = refit_fold(inputs)
+    try:
+        inputs.refuse_unusable(inputs.panel.period(fold.train))
+    except InputError as error:
+        raise InputError(f"A refit trains up to the last bar. {error}") from None
+    return make_jobs(inputs, [agent], {number: fold}, own.reward)
 
 
 def _elsewhere(
@@ -153,15 +194,3 @@ def _elsewhere(
     if tickers != trained and not (own.market.per_ticker and set(tickers) <= set(trained)):
         raise InputError("The agents were trained on other tickers. Use `primo transfer`.")
     return study
-
-
-def _on_duty(handovers: list[datetime], inputs: Inputs) -> dict[int, Fold]:
-    """The test rows of each saved fold: those after its handover, up to the next fold's."""
-    test = inputs.panel.rows(*inputs.study.data.test)
-    starts = inputs.panel.schedule["decided_at"].searchsorted(handovers, side="right")
-    bounds = [test.start, *np.clip(starts, test.start, test.stop), test.stop]
-    return {
-        number: Fold(range(0), None, range(start, stop))
-        for number, (start, stop) in enumerate(pairwise(bounds))
-        if start < stop
-    }

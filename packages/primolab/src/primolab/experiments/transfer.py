@@ -1,30 +1,36 @@
 """Take a saved run's agents to another market, and see whether that beats starting afresh."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
-import joblib
 import numpy as np
 import pandas as pd
 
-from primolab.evaluation.baselines import baseline_entries
-from primolab.evaluation.trained import learning_curves, trained_entries
-from primolab.experiments.results import Results, write_results
-from primolab.store.manifest import AGENTS, CONTENTS, FILES, SUMMARY, Manifest
-from primolab.study.folds import make_folds
-from primolab.study.inputs import Extensions, Inputs, read_inputs
-from primolab.training.jobs import CURVE, FINRL, LOGS, AgentKey, Job, plan_jobs, unfinished
+from primolab.evaluation.results import Results
+from primolab.experiments.outputs import write_run
+from primolab.experiments.runs import work_fingerprint
+from primolab.store.manifest import AGENTS, FILES, SUMMARY, Manifest
+from primolab.store.models import load_model
+from primolab.store.saved import SavedRun
+from primolab.study.extensions import Extensions
+from primolab.study.folds import first_fold
+from primolab.study.inputs import Inputs, read_inputs
+from primolab.study.lineup import line_up
+from primolab.study.migrations import FILES_OF_FORMAT_1
+from primolab.training.jobs import Job, make_jobs, unfinished
 from primolab.training.local import Runner, run_locally
-from primorl.learners.sb3.agent import WEIGHTS, Agent
+from primorl.learner import Model, Training
+from primorl.learners.networks import WEIGHTS
+from primorl.learners.sb3.agent import Agent
+from primorl.learners.sb3.learners import SB3Learner
 from primorl.learners.sb3.settings import AgentSettings
-from primorl.learners.sb3.training import train, validation_sharpe
+from primorl.learners.sb3.training import train_agent, validation_sharpe
 from qtcore.data.panel import Panel
 from qtcore.envs.observations import Scaling
 from qtcore.errors import InputError, unknown_name
-from qtcore.storage.files import refuse_overwrite, sha256
-from qtcore.storage.workspace import resumable
+from qtcore.storage.files import sha256
+from qtcore.storage.workspace import refuse_loss, resumable
 from qtcore.storage.writing import write_table
 
 DIRECT, SCRATCH = "direct", "scratch"
@@ -46,32 +52,31 @@ class TransferJob(Job):
     """`test` is back-tested at each checkpoint for the curve, and decides nothing."""
 
     source: Agent | None
-    frozen: float | None  # None leaves the source's weights as they are
+    settings: AgentSettings | None  # None leaves the source's weights as they are
+    frozen: float
     test: Panel
 
-    def run(self, folder: Path, on_progress: Callable[[float], object] | None = None) -> None:
-        period, validation = self.panel.period(self.fold.train), self.fold.validation
-        if self.source and self.frozen is None:
-            scaling = Scaling.fit(period)
-            agent = replace(self.source, rules=self.rules, scaling=scaling, tickers=period.tickers)
-            sharpe = validation_sharpe(agent, self.test)
-            curve = pd.DataFrame({"steps": [0], "reward": None, "monitored_sharpe": sharpe})
-        else:
-            agent, curve = train(
-                period,
-                self.rules,
+    def fit(self, training: Training, validation: Panel | None) -> Model:
+        if self.settings:
+            return train_agent(
+                training,
                 self.settings,
                 self.key.seed,
-                validation=self.panel.period(validation) if validation else None,
+                validation=validation,
                 monitor=self.test,
-                reward=self.reward,
                 start_from=self.source,
-                frozen=self.frozen or 0,
-                logs=folder / LOGS,
-                on_progress=on_progress,
+                frozen=self.frozen,
             )
-        agent.save(folder)
-        curve.to_csv(folder / CURVE, index=False)
+        scaling, tickers = Scaling.fit(training.panel), training.panel.tickers
+        agent = replace(
+            cast(Agent, self.source), rules=self.rules, scaling=scaling, tickers=tickers
+        )
+        curve = {
+            "steps": [0],
+            "reward": None,
+            "monitored_sharpe": validation_sharpe(agent, self.test),
+        }
+        return replace(agent, curve=pd.DataFrame(curve))
 
 
 def transfer_run(
@@ -97,56 +102,59 @@ def transfer_run(
     fine-tuning. The output is a run folder.
     """
     run, out, extensions = Path(run), Path(out), extensions or Extensions()
-    refuse_overwrite(out, force)
+    refuse_loss(out, force, FILES_OF_FORMAT_1)
     if not 0 <= frozen <= 1 or (steps or 0) < 0:
         raise InputError("The frozen share must lie from 0 to 1, and the steps cannot be negative.")
     if fixed := FIXED & {*(market or {}), *(settings or {})}:
         raise InputError(f"The saved weights depend on {', '.join(fixed)}, so it cannot change.")
     saved = Manifest.read(run)
-    folders = _source_folders(run, saved, source)
-    sources = {seed: Agent.load(folder) for seed, folder in folders.items()}
+    if not isinstance(learner := saved.study.agent, SB3Learner):
+        raise InputError(f"{run} holds no agent of Stable-Baselines3 to transfer.")
+    folders = _source_folders(run, saved, learner.algorithm, source)
+    sources = {seed: cast(Agent, load_model(learner, path)) for seed, path in folders.items()}
     inputs = _target(saved, data or {}, market or {}, extensions)
     lead = next(iter(sources.values()))
     _refuse_misfit(lead, saved, inputs)
-    baselines = baseline_entries(inputs, extensions.strategies)
     usual = max(round(lead.settings.steps * FINE_TUNING_SHARE), 1)
-    changes = {"steps": steps or usual} | (settings or {})
-    tuning = None if steps == 0 else inputs.study.changed(agent=changes).agent
+    tuned = inputs.study.changed(agent={"steps": steps or usual} | (settings or {})).agent
+    tuning = None if steps == 0 else tuned
+    ways = {None: tuning, DIRECT: None, SCRATCH: inputs.study.agent}
+    ablations = [DIRECT, SCRATCH] if tuning else [SCRATCH]
+    lineup = line_up(inputs.study, ablations, extensions.strategies)
+    trained, fold = [one for one in lineup if one.learner.trains], first_fold(inputs)
     jobs = [
-        way
-        for job in plan_jobs(inputs, extensions.reward)
-        for way in _ways(job, inputs, sources[job.key.seed], tuning, frozen)
+        TransferJob(
+            **vars(job),
+            source=None if job.contestant.ablation == SCRATCH else sources[job.key.seed],
+            settings=cast(AgentSettings | None, ways[job.contestant.ablation]),
+            frozen=frozen,
+            test=inputs.test.select(job.panel.tickers),
+        )
+        for job in make_jobs(inputs, trained, {0: fold}, extensions.reward)
     ]
-    [fold] = make_folds(inputs)
     fold_end = max(saved.fold_ends[0], fold.last_session(inputs.panel))
-    manifest = Manifest.describe(inputs, agents=[job.key for job in jobs], fold_ends=[fold_end])
+    keys = [job.key for job in jobs]
+    manifest = Manifest.describe(inputs, ablations=ablations, agents=keys, fold_ends=[fold_end])
     manifest.inputs |= {str(one / WEIGHTS): sha256(one / WEIGHTS) for one in folders.values()}
 
-    recipe = [manifest.model_dump_json(), steps, frozen, settings, extensions.fingerprint()]
-    with resumable(out, joblib.hash(recipe), force, CONTENTS) as draft:
-        agents = draft / AGENTS
-        runner(unfinished(agents, jobs))
-        manifest.write(draft)
-        curves = learning_curves(agents, manifest.agents)
-        results = write_results(
-            draft,
-            inputs,
-            trained_entries(agents, manifest.agents, inputs, {0: fold}) + baselines,
-            curves=curves,
-            rerun=extensions.rerun("backtest", out, out),
-            notes=[f"The agents were transferred from the run {run.resolve().name}."],
-        )
-        summary = summarise(results.metrics, curves)
-        write_table(summary, draft / SUMMARY)
+    work = work_fingerprint(manifest, trained, extensions, steps, frozen, settings)
+    with resumable(out, work, force, unlisted=FILES_OF_FORMAT_1) as draft:
+        runner(unfinished(draft.folder / AGENTS, jobs))
+        notes = [f"The agents were transferred from the run {run.resolve().name}."]
+        rerun = extensions.rerun("backtest", out, out)
+        results = write_run(draft.folder, manifest, inputs, extensions, rerun, notes)
+        scratch = next(one.name for one in trained if one.ablation == SCRATCH)
+        summary = summarise(results.metrics, SavedRun(draft.folder).learning_curves(), scratch)
+        write_table(summary, draft.folder / SUMMARY)
         return Transfer(results, summary)
 
 
-def summarise(metrics: pd.DataFrame, curves: pd.DataFrame) -> pd.DataFrame:
+def summarise(metrics: pd.DataFrame, curves: pd.DataFrame, scratch: str) -> pd.DataFrame:
     """For each way, the first step at which its seeds' mean test Sharpe ratio reaches scratch's."""
     final = metrics.groupby(["account", "strategy"])["sharpe"].mean()
     rows = []
     for (account, strategy), points in curves.groupby(["account", "strategy"], sort=False):
-        goal = final[account, f"{strategy.partition('/')[0]}/{SCRATCH}"]
+        goal = final[account, scratch]
         curve = points.groupby("steps")["monitored_sharpe"].mean()
         reached = curve.index[(curve >= goal) | np.isclose(curve, goal)]
         steps = {"steps": curve.index.max(), "steps_to_reach": reached.min()}
@@ -156,11 +164,8 @@ def summarise(metrics: pd.DataFrame, curves: pd.DataFrame) -> pd.DataFrame:
     return pd.DataFrame(rows).astype({"steps_to_reach": "Int64"})
 
 
-def _source_folders(run: Path, saved: Manifest, account: str | None) -> dict[int, Path]:
-    study = saved.study
-    if study.agent is None:
-        raise InputError(f"{run} holds no agent to transfer. Its study needs [agent].")
-    keys = [key for key in saved.agents if (key.strategy, key.fold) == (study.agent.algorithm, 0)]
+def _source_folders(run: Path, saved: Manifest, agent: str, account: str | None) -> dict[int, Path]:
+    keys = [key for key in saved.agents if (key.strategy, key.fold) == (agent, 0)]
     accounts = {key.account.upper() for key in keys}
     if account is None and len(accounts) > 1:
         raise InputError(f"Name the source with --source: {', '.join(sorted(accounts))}.")
@@ -183,7 +188,7 @@ def _target(
         data = {"validation": None} | data
     if study.market.single_ticker and len(data.get("tickers") or []) > 1:
         market = {"per_ticker": True} | market
-    rules_only = [name for name in study.compare.baselines if not name.startswith(FINRL)]
+    rules_only = [name for name, learner in study.baselines.items() if not learner.trains]
     compare: dict[str, Any] = {"ablations": [], "baselines": rules_only}
     if "prices" in data:
         compare["index"] = None
@@ -203,21 +208,3 @@ def _refuse_misfit(source: Agent, saved: Manifest, inputs: Inputs) -> None:
     if trained_on != test.indicator_names + test.news_names:
         raise InputError(f"Put the features' columns in this order: {source.scaling.news}.")
     saved.refuse_seen(inputs.first_test_session)
-
-
-def _ways(
-    job: Job, inputs: Inputs, source: Agent, tuning: AgentSettings | None, frozen: float
-) -> list[Job]:
-    """Fine-tuned, direct and from scratch. The first is the run's agent."""
-    common = vars(job) | {"test": inputs.test.select(job.panel.tickers), "source": source}
-
-    def way(name: str | None, **changes: Any) -> Job:
-        strategy = f"{job.key.strategy}/{name}" if name else job.key.strategy
-        key = AgentKey(strategy, *job.key[1:])
-        fields: dict[str, Any] = common | {"key": key, "frozen": None} | changes
-        return TransferJob(**fields)
-
-    scratch = way(SCRATCH, source=None)
-    if tuning is None:
-        return [way(None), scratch]
-    return [way(None, settings=tuning, frozen=frozen), way(DIRECT), scratch]

@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-import joblib
 import numpy as np
 import optuna
 import pandas as pd
@@ -19,22 +18,27 @@ from optuna.distributions import (
 )
 from pydantic import ValidationError
 
+from primolab.experiments.runs import work_fingerprint
 from primolab.store.manifest import Manifest
+from primolab.store.models import load_model
 from primolab.study.definition import Span, Study, Tune, load_study
-from primolab.study.folds import Fold
-from primolab.study.inputs import Extensions, read_inputs
-from primolab.training.jobs import CURVE, Job, make_jobs, unfinished
+from primolab.study.extensions import Extensions
+from primolab.study.folds import first_fold
+from primolab.study.inputs import read_inputs
+from primolab.study.lineup import line_up
+from primolab.study.migrations import MODEL_FILES_OF_FORMAT_1
+from primolab.training.jobs import Job, make_jobs, unfinished
 from primolab.training.local import Runner, run_locally
-from primorl.catalogue import agent_settings
+from primorl.registry import agent_settings
 from qtcore.errors import InputError, invalid_settings
+from qtcore.evaluation.metrics import backtested_sharpe
 from qtcore.progress import console
-from qtcore.storage.files import refuse_overwrite
-from qtcore.storage.workspace import resumable
+from qtcore.storage.workspace import refuse_loss, resumable
 from qtcore.storage.writing import write_table
 
 PERIODS = ("train", "validation")
 TRIALS, BEST = "trials.csv", "best.toml"
-CONTENTS = (TRIALS, BEST, "trial-*")
+FILES_OF_FORMAT_1 = (TRIALS, BEST, *(f"trial-*/{name}" for name in MODEL_FILES_OF_FORMAT_1))
 # TPE proposes this many trials at once. It is fixed, so that results do not depend on the cores.
 TPE_ROUND = 4
 
@@ -62,17 +66,16 @@ def tune_study(
     if not (study.tune and study.agent and study.data.validation):
         with study.blamed():
             raise InputError("Tuning needs [agent], [tune.space], and validation under [data].")
-    refuse_overwrite(out, force)
+    refuse_loss(out, force, FILES_OF_FORMAT_1)
     space = {name: _checked(study, name, values) for name, values in study.tune.space.items()}
     tune = study.tune.model_copy(update={"space": space})
     inputs = read_inputs(study, extensions.indicators, PERIODS)
 
     # A walk-forward's later folds reach into the test period, so only the first is run.
-    train, validation = (inputs.panel.rows(*study.data.periods[name]) for name in PERIODS)
-    folds = {0: Fold(train, validation, test=range(0))}
-
-    recipe = [Manifest.describe(inputs).model_dump_json(), extensions.fingerprint()]
-    with resumable(out, joblib.hash(recipe), force, CONTENTS) as draft:
+    folds = {0: first_fold(inputs)}
+    work = work_fingerprint(Manifest.describe(inputs), line_up(study, [])[:1], extensions)
+    with resumable(out, work, force, unlisted=FILES_OF_FORMAT_1) as workspace:
+        draft = workspace.folder
         tried: list[dict[str, Any]] = []
         scores: list[float] = []
         for batch in _grid(tune) if tune.method == "grid" else _tpe(tune, scores):
@@ -81,7 +84,9 @@ def tune_study(
             for number, settings in enumerate(batch, len(tried)):
                 trial = replace(inputs, study=inputs.study.changed(agent=settings))
                 folder = draft / f"trial-{number}"
-                trials[folder] = make_jobs(trial, [study.agent.algorithm], folds, extensions.reward)
+                trials[folder] = make_jobs(
+                    trial, line_up(trial.study, [])[:1], folds, extensions.reward
+                )
                 waiting |= unfinished(folder, trials[folder])
             runner(waiting)
             tried += batch
@@ -122,9 +127,13 @@ def _checked(study: Study, name: str, options: list[Any] | Span) -> list[Any] | 
 
 
 def _score(folder: Path, jobs: list[Job]) -> float:
-    """The mean validation Sharpe ratio of the checkpoints that a trial's agents kept."""
-    curves = [pd.read_csv(folder / job.key.folder_name / CURVE) for job in jobs]
-    return float(np.mean([curve["validation_sharpe"].max() for curve in curves]))
+    """The mean validation Sharpe ratio of a trial's models."""
+    sharpes = []
+    for job in jobs:
+        model = load_model(job.contestant.learner, folder / job.key.folder_name)
+        period = job.panel.period(job.fold.parts["validation"])
+        sharpes.append(backtested_sharpe(period, job.rules, model.trader(period)))
+    return float(np.mean(sharpes))
 
 
 def _grid(tune: Tune) -> Iterator[list[dict[str, Any]]]:

@@ -7,19 +7,19 @@ from functools import lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
+import numpy as np
 import pandas as pd
 
 from primolab.live import session as latest
-from primolab.live.holdings import Cash, check_holdings, share_cash, spare
+from primolab.live.holdings import Cash, check_holdings, share_cash
+from primolab.live.seats import Seat, choose, choose_seeds
 from primolab.live.session import about
-from primolab.store.saved import SavedRun, Team
-from primolab.study.inputs import Extensions
-from primorl.learners.sb3.agent import ensemble_trader
+from primolab.store.saved import SavedRun
+from primolab.study.extensions import Extensions
+from primolab.study.lineup import Role
 from qtcore.clock import Day
 from qtcore.data.panel import Panel
 from qtcore.errors import InputError, unknown_name
-from qtcore.execution.backtesting import Trader
-from qtcore.execution.ledger import Ledger
 from qtcore.reading import Source, read_features, read_prices
 from qtcore.storage.provenance import Provenance, provenance_of, read_provenance
 
@@ -28,17 +28,15 @@ if TYPE_CHECKING:
 
 SESSIONS_KEPT = 4
 
-# The agents on duty, and each account's untouched ledger and trader.
-_Seated = tuple[Team, dict[str, tuple[Ledger, Trader]]]
-
 
 @dataclass(frozen=True)
 class Decision:
     session: date
+    strategy: str
     shares: dict[str, int]  # to buy, or to sell if negative, for each ticker that trades
     seen: dict[str, dict[str, float | None]]  # each ticker's last price, indicators and news
     seeds: list[int]
-    trained_through: date
+    trained_through: date | None  # None for a rule
     notes: list[str]
 
     @property
@@ -52,10 +50,11 @@ class Decision:
     def as_json(self) -> dict[str, Any]:
         return {
             "session": self.session.isoformat(),
+            "strategy": self.strategy,
             "orders": [{"ticker": name, "shares": size} for name, size in self.shares.items()],
             "features": self.seen,
             "seeds": self.seeds,
-            "trained_through": self.trained_through.isoformat(),
+            "trained_through": self.trained_through and self.trained_through.isoformat(),
             "notes": self.notes,
         }
 
@@ -68,7 +67,7 @@ class _Briefing:
     panel: Panel
     seen: dict[str, dict[str, float | None]]
     notes: list[str]
-    seated: dict[int | None, _Seated] = field(default_factory=dict)  # by seed
+    seated: dict[tuple[str, int | None], dict[str, Seat]] = field(default_factory=dict)
 
 
 class Desk:
@@ -90,8 +89,14 @@ class Desk:
         timezone: str | None = None,
         extensions: Extensions | None = None,
     ) -> None:
+        own = extensions.strategies if extensions else None
         with about("run"):
-            self.run = run = run if isinstance(run, SavedRun) else SavedRun(run)
+            self.run = run = run if isinstance(run, SavedRun) else SavedRun(run, own)
+            if run.manifest.intraday:
+                raise InputError(
+                    f"{run.folder} was trained on intraday bars. Decisions are for daily and "
+                    "weekly runs."
+                )
         data = run.study.data
         self._timezone = timezone or data.timezone
         self._indicators = extensions.indicators if extensions else None
@@ -119,6 +124,7 @@ class Desk:
         holdings: Mapping[str, float] | None = None,
         *,
         session: Day | None = None,
+        strategy: str | None = None,
         seed: int | None = None,
         skip: Collection[str] = (),
     ) -> Decision:
@@ -132,8 +138,10 @@ class Desk:
             shares = check_holdings(
                 {} if holdings is None else holdings, run.tickers, run.rules.shorts
             )
+        with about("strategy"):
+            contestant = choose(run, strategy)
         with about("seed"):
-            run.check_seed(seed)
+            seeds = choose_seeds(contestant, seed)
         with about("skip"):
             skipped = frozenset(name.strip().upper() for name in skip)
             if strangers := skipped.difference(run.tickers):
@@ -143,16 +151,23 @@ class Desk:
                 self._next = latest.next_session(run.rules.clock)
             session = self._next[0]
         briefing = self._briefing(session, skipped)
-        if seed not in briefing.seated:
-            briefing.seated[seed] = self._seat(briefing, seed)
-        team, traders = briefing.seated[seed]
+        if (contestant.name, seed) not in briefing.seated:
+            with about("session"):
+                briefing.seated[contestant.name, seed] = {
+                    account: Seat(run, contestant, account, seeds, briefing.panel.select(tickers))
+                    for account, tickers in run.accounts.items()
+                }
+        seats = briefing.seated[contestant.name, seed]
 
         held = dict(zip(run.tickers, shares, strict=True))
-        ledgers = {account: spare(blank) for account, (blank, _) in traders.items()}
-        invested = {}
-        for account, ledger in ledgers.items():
-            ledger.accounts.shares[0] = [held[ticker] for ticker in run.accounts[account]]
-            invested[account] = float(ledger.accounts.shares[0] @ ledger.last_price[0])
+        own = {
+            account: np.array([held[name] for name in seat.panel.tickers])
+            for account, seat in seats.items()
+        }
+        invested = {
+            account: float(own[account] @ seat.panel.last_price[-1])
+            for account, seat in seats.items()
+        }
         with about("cash"):
             balances = share_cash(cash, invested)
             if sum(balances.values()) + sum(invested.values()) <= 0:
@@ -160,18 +175,18 @@ class Desk:
                     "The account is worth nothing. The cash includes shorts' proceeds."
                 )
         orders: dict[str, float] = {}
-        for account, ledger in ledgers.items():
-            ledger.accounts.cash[0] = balances[account]
-            ledger.accounts.equity[0] = balances[account] + invested[account]
-            sizes = traders[account][1](ledger)[0]
+        for account, seat in seats.items():
+            sizes = seat.orders(balances[account], own[account])
             orders |= dict(zip(run.accounts[account], sizes, strict=True))
         return Decision(
             session=briefing.session,
+            strategy=contestant.name,
             shares={ticker: int(size) for ticker, size in orders.items() if size},
             seen=briefing.seen,
-            seeds=team.seeds,
-            trained_through=team.trained_through,
-            notes=briefing.notes,
+            seeds=seeds,
+            trained_through=next(iter(seats.values())).trained_through,
+            notes=briefing.notes
+            + run.manifest.refit_notes(briefing.session) * (contestant.role is Role.AGENT),
         )
 
     def _reading(self, kind: Literal["prices", "features"], source: Source) -> dict[str, Any]:
@@ -241,20 +256,6 @@ class Desk:
                 notes += latest.check_features(self._features, panel, run.rules)
         return _Briefing(session.date(), panel, _seen(panel), notes)
 
-    def _seat(self, briefing: _Briefing, seed: int | None) -> _Seated:
-        whole = briefing.panel
-        with about("session"):
-            team = self.run.team(briefing.session, whole.schedule["decided_at"].iloc[-1], seed)
-        panels = {account: whole.select(tickers) for account, tickers in self.run.accounts.items()}
-        with about("features"):
-            return team, {
-                account: (
-                    Ledger(panel, self.run.rules),
-                    ensemble_trader(team.agents[account], panel),
-                )
-                for account, panel in panels.items()
-            }
-
 
 def decide(
     run: SavedRun | str | Path,
@@ -264,13 +265,14 @@ def decide(
     cash: Cash,
     holdings: Mapping[str, float] | None = None,
     session: Day | None = None,
+    strategy: str | None = None,
     seed: int | None = None,
     skip: Collection[str] = (),
     **data: Any,
 ) -> Decision:
     """One decision. The options are those of `Desk` and of its `decide`. No order is placed."""
     desk = Desk(run, prices, features, **data)
-    return desk.decide(cash, holdings, session=session, seed=seed, skip=skip)
+    return desk.decide(cash, holdings, session=session, strategy=strategy, seed=seed, skip=skip)
 
 
 def _origins(features: Source) -> list[Provenance]:

@@ -1,6 +1,5 @@
 """A user's cash and holdings, checked and shared among a run's accounts."""
 
-import copy
 import math
 from collections import Counter
 from collections.abc import Mapping
@@ -9,8 +8,6 @@ import numpy as np
 
 from qtcore.arrays import Floats
 from qtcore.errors import InputError, unknown_name
-from qtcore.execution.kernel import Accounts
-from qtcore.execution.ledger import Ledger
 
 MAX_CASH, MAX_SHARES = 1e13, 10**12
 # Less counts as none. An observation divides by the account's value, which could overflow.
@@ -18,13 +15,6 @@ DUST = 1e-9
 
 # One sum, or in a run with an account for each ticker, each account's own.
 Cash = float | Mapping[str, float]
-
-
-def spare(ledger: Ledger) -> Ledger:
-    """The same market, with a copy of the accounts."""
-    twin = copy.copy(ledger)
-    twin.accounts = Accounts._make(field.copy() for field in ledger.accounts)
-    return twin
 
 
 def check_holdings(holdings: Mapping[str, float], tickers: list[str], shorts: bool) -> Floats:

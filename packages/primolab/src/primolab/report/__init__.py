@@ -1,13 +1,13 @@
 """The report: one HTML file that opens offline."""
 
-from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import pandas as pd
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from plotly.offline import get_plotlyjs
 
 from primolab.evaluation.outcomes import MAX_POINTS, MEAN, Outcomes
+from primolab.evaluation.results import Results
 from primolab.evaluation.tables import (
     RISK_MEASURES,
     TRADING_MEASURES,
@@ -19,9 +19,7 @@ from primolab.report.behaviour import MAX_FEATURES, Behaviour
 from primolab.report.performance import ACTION_SHARE, Performance
 from primolab.report.plots import Figure
 from primolab.study.inputs import Inputs
-
-if TYPE_CHECKING:
-    from primolab.experiments.results import Results
+from primolab.study.lineup import Role
 
 MAX_ACCOUNTS = 50
 MAX_LISTED = 30
@@ -35,11 +33,10 @@ CURVES = {
 def render_report(
     inputs: Inputs,
     outcomes: Outcomes,
-    results: "Results",
+    results: Results,
     *,
     curves: pd.DataFrame | None,
     rerun: str,
-    notes: Sequence[str],
 ) -> str:
     subject, test = results.verdict.strategy, inputs.test
     # The index trades none of the study's tickers, so it has nothing to show on their prices.
@@ -62,7 +59,7 @@ def render_report(
         study=inputs.study,
         test=test,
         results=results,
-        notes=notes,
+        notes=results.notes,
         rerun=rerun,
         main_table=metrics_table(results.metrics),
         risk_table=metrics_table(results.metrics, RISK_MEASURES),
@@ -91,9 +88,9 @@ def _figures(
     }
     if behaviour.test.news_names:
         figures["news"] = [behaviour.news_on_price(column) for column in behaviour.shown]
-    if performance.outcomes.named("ablation"):
+    if performance.outcomes.named(Role.ABLATION):
         figures["ablation-equity"] = performance.equity(
-            performance.outcomes.named("agent", "ablation")
+            performance.outcomes.named(Role.AGENT, Role.ABLATION)
         )
         figures["ablation-seeds"] = performance.ablations()
     if curves is not None and len(curves):

@@ -19,6 +19,7 @@ from primolab.report.plots import (
     line,
     numbers,
 )
+from primolab.study.lineup import Role
 from qtcore.arrays import Floats
 from qtcore.evaluation.metrics import drawdowns, sharpe_ratio
 from qtcore.execution.ledger import BASIS_POINT
@@ -37,7 +38,7 @@ class Performance:
         others = [name for name in outcomes.by_strategy if name not in leading]
         self.colours = dict(zip(others, cycle(PALETTE))) | leading
         self.leading = list(dict.fromkeys(filter(None, [subject, outcomes.benchmark])))
-        self.contestants = outcomes.named("agent", "ensemble", "baseline")
+        self.contestants = outcomes.named(Role.AGENT, Role.ENSEMBLE, Role.BASELINE)
 
     def equity(self, strategies: list[str]) -> Figure:
         rows, cash = self.timeline.rows, self.outcomes.study.market.cash
@@ -58,7 +59,7 @@ class Performance:
 
     def ablations(self) -> Figure:
         """Every seed's Sharpe ratio, with and without the news."""
-        names = self.outcomes.named("agent", "ablation")
+        names = self.outcomes.named(Role.AGENT, Role.ABLATION)
         traces = []
         for name in names:
             seeds = self.outcomes.main_metrics(name)
@@ -126,7 +127,7 @@ class Performance:
     def _seeds(self, x: list, seeds: Floats, name: str) -> list[Trace]:
         """The median of `seeds` (S, points), in a band if it is the agent or an ablation."""
         colour, width = self.colours[name], 2.4 if name in self.leading else 1.2
-        banded = len(seeds) > 1 and name in [self.subject, *self.outcomes.named("ablation")]
+        banded = len(seeds) > 1 and name in [self.subject, *self.outcomes.named(Role.ABLATION)]
         median = line(x, np.median(seeds, axis=0), name, colour, width=width)
         median["zorder"] = int(name in self.leading)
         return [*(band(x, seeds, name, colour) if banded else []), median]

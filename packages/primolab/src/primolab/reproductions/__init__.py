@@ -5,11 +5,11 @@ from pathlib import Path
 import pandas as pd
 
 from primolab.reproductions import papers
-from primolab.reproductions.reproduction import Bench
+from primolab.reproductions.reproduction import Reproduction
 from primolab.training.local import Runner, run_locally
 from qtcore.errors import InputError, unknown_name
 from qtcore.storage.files import written_whole
-from qtcore.storage.workspace import in_steps
+from qtcore.storage.workspace import resumable
 from qtcore.storage.writing import write_table
 
 PAPERS = {"primo": papers.primo, "qtmrl": papers.qtmrl, "rl4fin": papers.rl4fin}
@@ -40,10 +40,11 @@ def reproduce(
             raise InputError(f"There is no {given}. Check the path, or leave the option out.")
     out, folder = Path(out), Path(data or DOWNLOADS).resolve()
     own = Path(features).resolve() if features else None
-    with in_steps(out, f"{paper} {folder} {own} {full}", force) as step:
-        bench = Bench(out, folder, data is None, own, full, runner, step)
-        PAPERS[paper](bench)
-        tables = bench.tables()
+    work = f"{paper} {folder} {own} {full}"
+    with resumable(out, work, force, in_place=True, unlisted=["figures.csv"]) as workspace:
+        reproduction = Reproduction(out, folder, data is None, own, full, runner, workspace.step)
+        PAPERS[paper](reproduction)
+        tables = reproduction.tables()
         for name, table in tables.items():
             write_table(table, out / f"{name}.csv")
         shown = [
@@ -51,5 +52,5 @@ def reproduce(
             for name, table in tables.items()
         ]
         with written_whole(out / SUMMARY) as draft:
-            draft.write_text("\n\n".join(["\n".join(bench.notes), *shown]) + "\n", "utf-8")
+            draft.write_text("\n\n".join(["\n".join(reproduction.notes), *shown]) + "\n", "utf-8")
     return tables

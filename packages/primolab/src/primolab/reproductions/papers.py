@@ -7,7 +7,7 @@ from typing import Any
 import pandas as pd
 
 from primogpt import grade_prices
-from primolab.reproductions.reproduction import PUBLISHED, Bench
+from primolab.reproductions.reproduction import PUBLISHED, Reproduction
 from primolab.study.definition import Study
 from qtcore.clock import Clock
 from qtcore.reading import read_features, read_prices
@@ -24,86 +24,88 @@ OPEN_TO_OPEN = "Priced as the authors did, with the open in place of the close."
 COLD = "The averages start cold on the first day of the year and trade without fees."
 
 
-def primo(bench: Bench) -> None:
-    stocks, portfolio = bench.study("primo/stocks"), bench.study("primo/portfolio")
+def primo(reproduction: Reproduction) -> None:
+    stocks, portfolio = reproduction.study("primo/stocks"), reproduction.study("primo/portfolio")
     prices = stocks.data.prices
-    bench.prices(prices, [*(stocks.data.tickers or []), "^DJI"])
-    authors = bench.data / "primogpt"
-    if bench.downloads:
+    reproduction.prices(prices, [*(stocks.data.tickers or []), "^DJI"])
+    authors = reproduction.data / "primogpt"
+    if reproduction.downloads:
         fetch_primogpt(authors, prices=False)
         authors /= "features"
-    own = bench.own_features
+    own = reproduction.own_features
 
     for name, features in {"authors": authors, "own": own}.items():
         if features:
             graded = grade_prices(features, prices, **TABLE_2_PERIOD)  # type: ignore[arg-type]
-            bench.add("accuracy", _beside_table_2(graded), features=name)
+            reproduction.add("accuracy", _beside_table_2(graded), features=name)
 
     rules_only = {"baselines": ["buy-and-hold", "momentum", "ma-10", "macd"]}
     pair = stocks.changed(
         data={"tickers": AUTHORS_TICKERS, "features": authors}, compare=rules_only
     )
-    bench.run("stocks-authors", pair, "primo-stocks")
-    leaked = _saved(bench, "leaked-features", stamped_too_early(read_features(authors)))
+    reproduction.run("stocks-authors", pair, "primo-stocks")
+    leaked = _saved(reproduction, "leaked-features", stamped_too_early(read_features(authors)))
     early = pair.changed(data={"features": leaked}, compare={"ablations": []})
-    bench.run("stocks-authors-leaked", early, "primo-stocks", [LEAKED])
+    reproduction.run("stocks-authors-leaked", early, "primo-stocks", [LEAKED])
     mispriced = _saved(
-        bench, "opens", open_as_close(read_prices(prices, tickers=stocks.data.tickers))
+        reproduction, "opens", open_as_close(read_prices(prices, tickers=stocks.data.tickers))
     )
     holding = _baselines(stocks, ["buy-and-hold"], mispriced, fill="close")
-    bench.run("stocks-open-to-open", holding, "primo-stocks", [OPEN_TO_OPEN])
+    reproduction.run("stocks-open-to-open", holding, "primo-stocks", [OPEN_TO_OPEN])
 
     notes = [] if own else [NO_FEATURES]
-    bench.run("stocks-own", stocks.changed(data={"features": own}), "primo-stocks", notes)
-    index = {"index": "^DJI"} if bench.downloads else {}
+    reproduction.run("stocks-own", stocks.changed(data={"features": own}), "primo-stocks", notes)
+    index = {"index": "^DJI"} if reproduction.downloads else {}
     portfolio = portfolio.changed(data={"features": own}, compare=index)
-    bench.run("portfolio-ppo", portfolio, "primo-portfolio", notes)
+    reproduction.run("portfolio-ppo", portfolio, "primo-portfolio", notes)
     for algorithm in ("a2c", "sac"):
-        study = bench.study("primo/portfolio", algorithm).changed(
+        study = reproduction.study("primo/portfolio", algorithm).changed(
             data={"features": own},
             compare={"baselines": ["buy-and-hold"], "ablations": [], "index": None},
         )
-        bench.run(f"portfolio-{algorithm}", study, "primo-portfolio", notes)
+        reproduction.run(f"portfolio-{algorithm}", study, "primo-portfolio", notes)
 
 
-def qtmrl(bench: Bench) -> None:
-    study = bench.study("qtmrl/stocks")
-    tickers = bench.prices(study.data.prices, study.data.tickers or [])
+def qtmrl(reproduction: Reproduction) -> None:
+    study = reproduction.study("qtmrl/stocks")
+    tickers = reproduction.prices(study.data.prices, study.data.tickers or [])
     for year in (2020, 2021):
         periods = {"train": _years(year - 10, year - 1), "test": _years(year, year)}
         study = study.changed(data={"tickers": tickers, **periods})
-        bench.run(f"{year}", study, f"qtmrl-{year}")
+        reproduction.run(f"{year}", study, f"qtmrl-{year}")
         prices = read_prices(study.data.prices, tickers=tickers)
-        one_year = _saved(bench, f"prices-{year}", prices[prices["date"].dt.year == year])
+        one_year = _saved(reproduction, f"prices-{year}", prices[prices["date"].dt.year == year])
         cold = _baselines(study, ["ma-10", "ma-20", "ma-30"], one_year, cost_bps=0)
-        bench.run(f"{year}-cold", cold, f"qtmrl-{year}", [COLD])
+        reproduction.run(f"{year}-cold", cold, f"qtmrl-{year}", [COLD])
     for name in ("figures", "comparisons"):  # the paper gives only the mean over its tickers
-        bench.parts[name] = [part[part["account"] == "mean"] for part in bench.parts[name]]
+        reproduction.parts[name] = [
+            part[part["account"] == "mean"] for part in reproduction.parts[name]
+        ]
 
 
-def rl4fin(bench: Bench) -> None:
+def rl4fin(reproduction: Reproduction) -> None:
     from primolab.experiments.transfer import SUMMARY, transfer_run  # loads torch
 
-    study = bench.study("rl4fin/stocks")
+    study = reproduction.study("rl4fin/stocks")
     targets = ["AMD", "NVDA", "QQQ"]
-    bench.prices(study.data.prices, ["AAPL", *targets])
-    source = bench.run("2019", study, "rl4fin-2019")
+    reproduction.prices(study.data.prices, ["AAPL", *targets])
+    source = reproduction.run("2019", study, "rl4fin-2019")
 
     def transfer(name: str, tickers: list[str], data: dict[str, Any], **options: Any) -> None:
-        folder, data = bench.out / name, {"tickers": tickers} | data
-        options |= {"source": "AAPL", "runner": bench.runner, "force": True}
-        bench.step(name, lambda: transfer_run(source, folder, data=data, **options))
-        bench.collect(name)
+        folder, data = reproduction.out / name, {"tickers": tickers} | data
+        options |= {"source": "AAPL", "runner": reproduction.runner, "force": True}
+        reproduction.step(name, lambda: transfer_run(source, folder, data=data, **options))
+        reproduction.collect(name)
         summary = pd.read_csv(folder / SUMMARY).assign(
             published=PUBLISHED["transfer"].get(name, "")
         )
-        bench.add("transfer", summary, run=name)
+        reproduction.add("transfer", summary, run=name)
 
     transfer("other-tickers", targets, {})
-    if (hourly := bench.data / "intraday").exists():
+    if (hourly := reproduction.data / "intraday").exists():
         transfer("hourly", ["AAPL"], {"prices": hourly, "train": _years(2018, 2018)})
     else:
-        bench.notes.append(f"hourly: left out, since there are no hourly bars in {hourly}.")
+        reproduction.notes.append(f"hourly: left out, since there are no hourly bars in {hourly}.")
     transfer("weekly", ["AAPL"], {}, market={"interval": "1w"})
     for length in (20, 500):
         transfer(f"episodes-of-{length}", ["AAPL"], {}, market={"episode_length": length})
@@ -140,8 +142,8 @@ def _baselines(study: Study, names: list[str], prices: Path, **market: Any) -> S
     return changed.model_copy(update={"agent": None})
 
 
-def _saved(bench: Bench, name: str, table: pd.DataFrame) -> Path:
-    path = bench.out / "inputs" / f"{name}.parquet"
+def _saved(reproduction: Reproduction, name: str, table: pd.DataFrame) -> Path:
+    path = reproduction.out / "inputs" / f"{name}.parquet"
     write_table(table, path)
     return path
 

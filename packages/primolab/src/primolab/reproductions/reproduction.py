@@ -2,7 +2,7 @@
 
 import tomllib
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -14,7 +14,6 @@ from primolab.study.definition import Study, parse_study
 from primolab.training.local import Runner
 from qtcore.errors import InputError
 from qtcore.storage.files import shipped
-from qtcore.storage.workspace import Step
 from qtcore.vendors import fetch_prices
 
 PUBLISHED = tomllib.loads(shipped("studies/published.toml").read_text("utf-8"))
@@ -28,14 +27,14 @@ METRICS = {
 
 
 @dataclass
-class Bench:
+class Reproduction:
     out: Path
     data: Path
     downloads: bool
     own_features: Path | None
     full: bool
     runner: Runner
-    step: Step
+    step: Callable[[str, Callable[[], object]], None]  # does named work, unless it is done
     notes: list[str] = field(default_factory=list)
     parts: dict[str, list[pd.DataFrame]] = field(default_factory=lambda: defaultdict(list))
 
@@ -114,7 +113,8 @@ class Bench:
         if study.agent is None:
             return
         whose = "the paper's settings" if self.full else "Primo's settings, not the paper's"
-        notes = [f"{study.agent.algorithm}: {study.agent.steps:,} steps with {whose}."]
+        agent = study.agent.model_dump()
+        notes = [f"{agent['algorithm']}: {agent['steps']:,} steps with {whose}."]
         if steps := study.compare.finrl_steps:
             names = ", ".join(name for name in study.compare.baselines if "finrl" in name)
             notes.append(f"{names}: reduced to {steps:,} steps, which is hardly any training.")

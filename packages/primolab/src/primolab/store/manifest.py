@@ -7,21 +7,26 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Annotated, Any, Self
 
+import numpy as np
+import pandas as pd
 from pydantic import BaseModel, PlainSerializer, ValidationError, field_validator
 
+from primolab.store.models import ModelKey
 from primolab.study.definition import Study
 from primolab.study.inputs import Inputs
-from primolab.training.jobs import AgentKey
+from primolab.study.lineup import Contestant, Role
+from primolab.study.migrations import migrate
+from qtcore.arrays import Integers
+from qtcore.data.panel import Panel
 from qtcore.errors import InputError, invalid_settings
 from qtcore.reading import source_files
 from qtcore.storage.files import sha256
 from qtcore.storage.provenance import Provenance, read_provenance
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 FILES = frozenset({"prices", "features"})
 FILE_NAME, AGENTS, REPORT, SUMMARY = "run.json", "agents", "report.html", "transfer.csv"
 TABLES = ("metrics", "equity", "trades", "comparisons")
-CONTENTS = (FILE_NAME, AGENTS, REPORT, SUMMARY, *(f"{name}.csv" for name in TABLES))
 LIBRARIES = (
     "primo-trading",
     "numpy",
@@ -34,21 +39,23 @@ LIBRARIES = (
     "torch",
 )
 
-Key = Annotated[AgentKey, PlainSerializer(AgentKey._asdict, dict[str, Any])]
+Key = Annotated[ModelKey, PlainSerializer(ModelKey._asdict, dict[str, Any])]
 
 
 class Manifest(BaseModel):
     format_version: int = FORMAT_VERSION
     study: Study  # with every default filled in
+    tickers: list[str]
     inputs: dict[str, str]  # the SHA-256 of each file
     features_from: list[Provenance]  # the models behind the features that the agents learned from
     versions: dict[str, str]
     intraday: bool
     bars_per_year: float
-    agents: list[Key] = []
+    ablations: list[str] = []  # the ways in which the agent is varied
+    agents: list[Key] = []  # every trained model
     fold_ends: list[date] = []  # the last session that each fold trained or was validated on
     handovers: list[datetime] = []  # the last decision before each later fold took over
-    # Agents that trained up to the last bar. They serve decisions, and are never back-tested.
+    # Agents that trained up to the last bar. They trade only the sessions after it.
     refit: list[Key] = []
     refit_end: date | None = None
 
@@ -65,6 +72,8 @@ class Manifest(BaseModel):
         files = source_files(list(filter(None, [data.prices, data.features])))
         of_the_inputs = {
             "study": inputs.study,
+            "tickers": inputs.panel.tickers,
+            "ablations": inputs.study.ablations if inputs.study.agent else [],
             "inputs": {str(path): sha256(path) for path in files},
             "features_from": read_provenance(data.features) if data.features else [],
             "versions": {name: version(name) for name in LIBRARIES},
@@ -79,12 +88,37 @@ class Manifest(BaseModel):
         if not path.is_file():
             raise InputError(f"{run} has no {FILE_NAME}. Name a folder that `primo run` wrote.")
         try:
-            return cls.model_validate_json(path.read_bytes())
+            return cls.model_validate(migrate(json.loads(path.read_bytes())))
         except ValidationError as error:
             raise invalid_settings(path, error) from None
+        except (ValueError, LookupError, TypeError, AttributeError) as error:
+            raise InputError(f"{path} is damaged ({error!r}). Restore it from a copy.") from None
 
     def write(self, run: Path) -> None:
         (run / FILE_NAME).write_text(json.dumps(self.model_dump(mode="json"), indent=2))
+
+    def folds_on_duty(self, contestant: Contestant, panel: Panel) -> Integers:
+        """For each row that `panel` trades, the latest fold whose models knew nothing of it."""
+        schedule = panel.schedule.iloc[panel.first :]
+        if not contestant.learner.trains:
+            return np.zeros(len(schedule), np.int64)
+        folds = (
+            pd.to_datetime(self.handovers, utc=True)
+            .as_unit("ns")
+            .searchsorted(schedule["decided_at"])
+        )
+        if self.refit_end and contestant.role is Role.AGENT:
+            folds[schedule["first_session"] > pd.Timestamp(self.refit_end)] = len(self.fold_ends)
+        return folds
+
+    def refit_notes(self, session: date) -> list[str]:
+        """Says so if the refit is on duty by `session`."""
+        if self.refit_end is None or session <= self.refit_end:
+            return []
+        return [
+            f"After {self.refit_end} the agent is the refit, which was trained up to that day. "
+            "Ablations and baselines keep their earlier training."
+        ]
 
     def refuse_seen(self, session: date) -> None:
         if session <= self.fold_ends[0]:

@@ -1,64 +1,66 @@
-"""A saved run, opened to take decisions."""
+"""A run folder, opened so that its strategies can trade."""
 
-from dataclasses import dataclass
-from datetime import date, datetime
+from collections.abc import Mapping, Sequence
 from functools import cache
 from pathlib import Path
 
+import pandas as pd
+
 from primolab.store.manifest import AGENTS, Manifest
+from primolab.store.models import ModelKey, load_model, read_curve
+from primolab.study.ablations import ablate
 from primolab.study.inputs import accounts_of
-from primolab.training.jobs import AgentKey
-from primorl.learners.sb3.agent import Agent
-from qtcore.errors import InputError, unknown_name
-
-
-@dataclass(frozen=True)
-class Team:
-    """The agents that take one session's decision."""
-
-    agents: dict[str, list[Agent]]  # of each account
-    seeds: list[int]
-    trained_through: date  # or validated
+from primolab.study.lineup import Contestant, line_up
+from primorl.learner import Model, Training
+from qtcore.data.panel import Panel
+from qtcore.execution.backtesting import Trader
+from qtcore.strategies import Strategy
 
 
 class SavedRun:
-    """A run folder with an agent on daily or weekly bars. Each agent is loaded once, on demand."""
+    """A run's strategies, with a script's `own` among them."""
 
-    def __init__(self, folder: str | Path) -> None:
+    def __init__(self, folder: str | Path, own: Mapping[str, Strategy] | None = None) -> None:
         self.folder = Path(folder)
         self.manifest = Manifest.read(self.folder)
-        self.study = self.manifest.study
-        self.rules, self.tickers = self.study.market, self.study.data.tickers or []
-        if not self.study.agent:
-            raise InputError(f"{folder} holds baselines alone. Run a study that has an [agent].")
-        if self.manifest.intraday:
-            raise InputError(
-                f"{folder} was trained on intraday bars. Decisions are for daily and weekly runs."
-            )
-        self.algorithm, self.seeds = self.study.agent.algorithm, self.study.agent.seeds
+        self.study, self.tickers = self.manifest.study, self.manifest.tickers
+        self.rules = self.study.market
         self.accounts = accounts_of(self.tickers, self.rules.per_ticker)
-        self._load = cache(Agent.load)
+        contestants = line_up(self.study, self.manifest.ablations, own)
+        self.contestants = {contestant.name: contestant for contestant in contestants}
+        self._model = cache(self._load)
 
-    def check_seed(self, seed: int | None) -> None:
-        if seed is not None and seed not in self.seeds:
-            raise unknown_name("seed", str(seed), map(str, self.seeds))
-
-    def team(self, session: date, moment: datetime, seed: int | None = None) -> Team:
-        """The latest agents that knew nothing of the decision: all seeds, or the one named."""
-        manifest = self.manifest
-        self.check_seed(seed)
-        manifest.refuse_seen(session)
-        if manifest.refit_end and manifest.refit_end < session:
-            fold, trained_through = len(manifest.fold_ends), manifest.refit_end
+    def trader(
+        self,
+        contestant: Contestant,
+        account: str,
+        seeds: Sequence[int | None],
+        fold: int,
+        panel: Panel,
+        rows: range,
+    ) -> Trader:
+        """A fresh trader of one seed, or of several together, for some `rows` of `panel`."""
+        learner, numbers = contestant.learner, [seed or 0 for seed in seeds]
+        panel = ablate(panel, contestant.ablation, numbers[0], {"test": rows})
+        if learner.trains:
+            keys = (ModelKey(contestant.name, account, seed, fold) for seed in numbers)
+            models = list(map(self._model, keys))
         else:
-            fold = sum(handover < moment for handover in manifest.handovers)
-            trained_through = manifest.fold_ends[fold]
-        seeds = self.seeds if seed is None else [seed]
-        agents = {
-            account: [
-                self._load(self.folder / AGENTS / key.folder_name)
-                for key in (AgentKey(self.algorithm, account, one, fold) for one in seeds)
-            ]
-            for account in self.accounts
-        }
-        return Team(agents, seeds, trained_through)
+            past = Training(panel.period(range(panel.first)), self.rules)
+            models = [learner.fit(past, None, seed) for seed in numbers]
+        return models[0].trader(panel) if len(models) == 1 else learner.ensemble(models, panel)
+
+    def model_folder(self, key: ModelKey) -> Path:
+        return self.folder / AGENTS / key.folder_name
+
+    def learning_curves(self) -> pd.DataFrame | None:
+        """The curves of all models that have one, with the fields of their keys."""
+        curves = [
+            curve.assign(**key._asdict())
+            for key in self.manifest.agents
+            if (curve := read_curve(self.model_folder(key))) is not None
+        ]
+        return pd.concat(curves, ignore_index=True) if curves else None
+
+    def _load(self, key: ModelKey) -> Model:
+        return load_model(self.contestants[key.strategy].learner, self.model_folder(key))

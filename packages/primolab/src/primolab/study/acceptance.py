@@ -7,8 +7,8 @@ from typing import Any
 from pydantic import Field, field_validator, model_validator
 
 from qtcore.data.price_checks import REMEDIES, Fault
-from qtcore.envs.rules import Settings
 from qtcore.errors import unknown_name
+from qtcore.settings import Settings
 
 CHECKS = (*REMEDIES, "look-ahead", "model memory", "gap in the news")
 STARTS_AS_DAY = re.compile(r"\d+[-/.]\d+[-/.]\d+")

@@ -2,6 +2,7 @@
 
 import json
 import tomllib
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import date
@@ -23,13 +24,15 @@ from pydantic import (
     model_validator,
 )
 
-from primolab.evaluation.baselines import FINRL_BASELINES, named_baseline
 from primolab.study.acceptance import AuditSettings
-from primorl.catalogue import agent_settings, market_rules
-from primorl.learners.sb3.settings import AgentSettings
-from qtcore.envs.rules import Rules, Settings
-from qtcore.errors import InputError, invalid_settings
+from primolab.study.migrations import migrate
+from primorl.envs.catalogue import market_rules
+from primorl.learner import Learner
+from primorl.registry import LEARNERS, MOVING_AVERAGE, agent_settings
+from qtcore.envs.rules import Rules
+from qtcore.errors import InputError, invalid_settings, unknown_name
 from qtcore.reading import DateOrder, DecimalMark
+from qtcore.settings import Settings
 
 BACKSLASHES = "a path with backslashes needs 'single quotes'"
 YEARS = range(1900, 2200)
@@ -53,7 +56,7 @@ def _day(given: Any) -> date:
 
 
 def _distinct(names: list[str]) -> list[str]:
-    if repeated := {name for name in names if names.count(name) > 1}:
+    if repeated := {name for name, count in Counter(names).items() if count > 1}:
         raise ValueError(f"listed twice: {', '.join(sorted(repeated))}")
     return names
 
@@ -131,8 +134,8 @@ class Compare(Settings):
     def _known_baselines(cls, names: list[str]) -> list[str]:
         names = _distinct([name.strip().lower() for name in names])
         for name in names:
-            if name not in FINRL_BASELINES:
-                named_baseline(name)
+            if name not in LEARNERS.items and not MOVING_AVERAGE.fullmatch(name):
+                raise unknown_name("baseline", name, [*LEARNERS.items, "ma-N (N from 2)"])
         return names
 
     @field_validator("index")
@@ -195,7 +198,7 @@ class Tune(Settings):
 class Study(Settings):
     data: Data
     market: SerializeAsAny[Rules] = Field({}, validate_default=True)
-    agent: SerializeAsAny[AgentSettings] | None = None
+    agent: SerializeAsAny[Learner] | None = None
     compare: Compare = Compare()
     audit: AuditSettings = AuditSettings()
     walk_forward: WalkForward | None = None
@@ -228,7 +231,24 @@ class Study(Settings):
 
     @property
     def trains(self) -> bool:
-        return bool(self.agent) or any(name in FINRL_BASELINES for name in self.compare.baselines)
+        return any(one and one.trains for one in [self.agent, *self.baselines.values()])
+
+    @property
+    def baselines(self) -> dict[str, Learner]:
+        """Each baseline's learner. One that trains has the agent's seeds."""
+        learners = {}
+        for name in self.compare.baselines:
+            if self.agent and name == self.agent.algorithm:
+                continue
+            learner = agent_settings(self.market.env, algorithm=name)
+            changes: dict[str, Any] = {}
+            if learner.trains and learner.seeds and self.agent and self.agent.seeds:
+                changes["seeds"] = self.agent.seeds
+            if "finrl_steps" in type(learner).model_fields:
+                changes["finrl_steps"] = self.compare.finrl_steps
+            width = 1 if self.market.per_ticker else len(self.data.tickers or [None])
+            learners[name] = learner.model_copy(update=changes).sized_for(self.market.env, width)
+        return learners
 
     @property
     def ablations(self) -> list[Ablation]:
@@ -264,10 +284,12 @@ def load_study(source: Study | str | Path) -> Study:
     path = Path(source)
     try:
         text = path.read_text(encoding="utf-8-sig")
-        tables = json.loads(text)["study"] if path.suffix == ".json" else tomllib.loads(text)
+        tables = (
+            migrate(json.loads(text))["study"] if path.suffix == ".json" else tomllib.loads(text)
+        )
     except OSError as error:
         raise InputError(f"{path} cannot be read: {error.strerror}. Check the path.") from None
-    except (ValueError, LookupError, TypeError) as error:
+    except (ValueError, LookupError, TypeError, AttributeError) as error:
         hint = f" Text needs quotes, a day is written 2024-07-31, and {BACKSLASHES}."
         raise InputError(f"{path} is not a study in TOML and UTF-8: {error}.{hint}") from None
     return parse_study(tables, path)

@@ -1,20 +1,21 @@
-"""Which rows an agent trains on, is validated on, and trades."""
+"""Which rows a learner trains on, and which it is validated on."""
 
-from dataclasses import replace
 from datetime import date
 from typing import NamedTuple
 
-import numpy as np
-
+from primolab.study.ablations import Part
 from primolab.study.inputs import Inputs
-from qtcore.data.indicators import OHLCV
 from qtcore.data.panel import Panel
 
 
 class Fold(NamedTuple):
     train: range
-    validation: range | None
-    test: range
+    validation: range | None = None
+
+    @property
+    def parts(self) -> dict[Part, range]:
+        parts: dict[Part, range] = {"train": self.train}
+        return parts | {"validation": self.validation} if self.validation else parts
 
     @property
     def known(self) -> int:
@@ -26,45 +27,27 @@ class Fold(NamedTuple):
         return panel.schedule["session"].iloc[self.known - 1].date()
 
 
-def make_folds(inputs: Inputs) -> list[Fold]:
-    """The study's periods as one fold, or as one for each retraining of a walk-forward."""
-    walk = inputs.study.walk_forward
-    rows = {name: inputs.panel.rows(*days) for name, days in inputs.study.data.periods.items()}
-    train, validation, test = rows["train"], rows.get("validation"), rows["test"]
-    every = walk.every if walk else len(test)
+def first_fold(inputs: Inputs) -> Fold:
+    """The study's own training and validation periods."""
+    periods, rows = inputs.study.data.periods, inputs.panel.rows
+    return Fold(*(rows(*periods[name]) for name in ("train", "validation") if name in periods))
+
+
+def make_folds(inputs: Inputs) -> dict[int, Fold]:
+    """One fold, or one for each retraining of a walk-forward, by the row where it takes over."""
+    walk, (train, validation) = inputs.study.walk_forward, first_fold(inputs)
+    test = inputs.panel.rows(*inputs.study.data.test)
     rolling = walk is not None and walk.window == "rolling"
-    return [
-        Fold(
-            train=range(train.start + shift * rolling, train.stop + shift),
-            validation=validation and range(validation.start + shift, validation.stop + shift),
-            test=test[shift : shift + every],
+    return {
+        test.start + shift: Fold(
+            range(train.start + shift * rolling, train.stop + shift),
+            validation and range(validation.start + shift, validation.stop + shift),
         )
-        for shift in range(0, len(test), every)
-    ]
+        for shift in range(0, len(test), walk.every if walk else len(test))
+    }
 
 
-def ablated(panel: Panel, ablation: str | None, fold: Fold, seed: int) -> Panel:
-    """The panel as an ablation is shown it. Blanked columns keep the network's shape."""
-    match ablation:
-        case "no-news":
-            return replace(panel, news=np.zeros_like(panel.news))
-        case "shuffled-news":
-            return _shuffled(panel, fold, seed)
-        case "ohlcv-only":
-            # Multiplying keeps the NaNs, so the agent waits out the same warm-up.
-            indicators = panel.indicators * np.isin(panel.indicator_names, OHLCV)
-            return replace(panel, indicators=indicators, news=np.zeros_like(panel.news))
-    return panel
-
-
-def _shuffled(panel: Panel, fold: Fold, seed: int) -> Panel:
-    """Whole days move within one ticker and one period, so training sees no later news."""
-    news = panel.news.copy()
-    for number, period in enumerate(fold):
-        random = np.random.default_rng([seed, number])
-        if period is None or period.stop > len(panel):
-            continue
-        for ticker in range(len(panel.tickers)):
-            rows = period.start + np.flatnonzero(panel.listed[period.start : period.stop, ticker])
-            news[rows, ticker] = news[random.permutation(rows), ticker]
-    return replace(panel, news=news)
+def refit_fold(inputs: Inputs) -> Fold:
+    """Training up to the last bar, on a window of the usual length if the study's rolls."""
+    walk, train, end = inputs.study.walk_forward, first_fold(inputs).train, inputs.panel.rows().stop
+    return Fold(range(end - len(train) if walk and walk.window == "rolling" else train.start, end))

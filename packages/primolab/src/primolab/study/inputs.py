@@ -1,44 +1,23 @@
 """A study's files, read and laid on its clock."""
 
-import shlex
-from collections.abc import Collection, Mapping
-from dataclasses import dataclass, field
+import math
+from collections.abc import Collection
+from dataclasses import dataclass, replace
 from datetime import date
-from pathlib import Path
 from typing import Any
 
-import cloudpickle
 import numpy as np
 import pandas as pd
 
 from primolab.study.definition import Study
+from qtcore.data.bars import Candles
 from qtcore.data.indicators import Indicators
 from qtcore.data.panel import Panel, refuse_uncovered
-from qtcore.envs.rewards import Reward
 from qtcore.errors import InputError
 from qtcore.reading import read_features, read_prices
-from qtcore.strategies.history import Strategy
 
 PORTFOLIO = "portfolio"
-
-
-@dataclass(frozen=True)
-class Extensions:
-    """What a script adds to a study: a reward, more indicators, and strategies by name."""
-
-    reward: Reward | None = None
-    indicators: Indicators | None = None
-    strategies: Mapping[str, Strategy] = field(default_factory=dict)
-
-    def fingerprint(self) -> bytes:
-        """Changes when a script's own functions change what agents would learn."""
-        return cloudpickle.dumps([self.reward, self.indicators])
-
-    def rerun(self, command: str, source: Path, out: Path, *options: str) -> str:
-        """The command that repeats the run in `out`. None does, if a script brought functions."""
-        if self.reward or self.indicators or self.strategies:
-            return ""
-        return shlex.join(["primo", command, str(source), "--out", f"{out}-again", *options])
+INDEX_UNITS = 100_000
 
 
 @dataclass(frozen=True)
@@ -49,6 +28,7 @@ class Inputs:
     prices: pd.DataFrame
     features: pd.DataFrame | None
     panel: Panel
+    index: Panel | None = None  # the test period of the index under [compare]
 
     @property
     def accounts(self) -> dict[str, list[str]]:
@@ -62,6 +42,10 @@ class Inputs:
     @property
     def first_test_session(self) -> date:
         return self.panel.schedule["first_session"].iloc[self.test.first].date()
+
+    def refuse_unusable(self, period: Panel) -> None:
+        if self.features is not None:
+            refuse_uncovered(self.features, period)
 
 
 def accounts_of(tickers: list[str], per_ticker: bool) -> dict[str, list[str]]:
@@ -102,8 +86,13 @@ def read_inputs(
     resolved: dict[str, Any] = {"data": data.model_copy(update={"tickers": tickers})}
     resolved["market"] = rules
     if study.agent:
-        resolved["agent"] = study.agent.sized_for(1 if rules.per_ticker else len(tickers))
-    return Inputs(study.model_copy(update=resolved), prices, features, panel)
+        resolved["agent"] = study.agent.sized_for(
+            rules.env, 1 if rules.per_ticker else len(tickers)
+        )
+    inputs = Inputs(study.model_copy(update=resolved), prices, features, panel)
+    if study.compare.index and "test" in periods:
+        return replace(inputs, index=_index_panel(inputs, study.compare.index))
+    return inputs
 
 
 def _refuse_idle_accounts(test: Panel, per_ticker: bool) -> None:
@@ -114,3 +103,27 @@ def _refuse_idle_accounts(test: Panel, per_ticker: bool) -> None:
         raise InputError("The prices have a gap over the whole period. Choose other days.")
     if idle and per_ticker:
         raise InputError(f"There is no bar of {', '.join(idle)}. Name only the other tickers.")
+
+
+def _index_panel(inputs: Inputs, ticker: str) -> Panel:
+    """The test period of a fund that tracks the index, in units that are a power of ten smaller."""
+    study, data, market = inputs.study, inputs.study.data, inputs.study.market
+    with study.blamed("compare.index"):
+        prices = read_prices(data.prices, **study.reading("prices", tickers=[ticker]))
+        whole = market.build_panel(prices, adjust=data.adjust)
+        dates, wanted = whole.schedule["date"], inputs.test.dates
+        rows = np.flatnonzero(dates.between(wanted[0], wanted[-1]))
+        if len(rows) != len(wanted) or (dates.iloc[rows] != wanted).any():
+            raise InputError(
+                f"The prices of {ticker} do not have the bars of the test period, from "
+                f"{wanted[0]:%Y-%m-%d} to {wanted[-1]:%Y-%m-%d}. Complete them, or drop the index."
+            )
+    panel = whole.period(range(rows[0], rows[-1] + 1))
+    level = np.nanmax(panel.candles.close[: panel.first + 1])
+    divisor = 10 ** max(math.ceil(math.log10(level * INDEX_UNITS / market.cash)), 0)
+    return replace(
+        panel,
+        tickers=[f"{ticker}/{divisor}"],
+        last_price=panel.last_price / divisor,
+        candles=Candles(*(field / divisor for field in panel.candles)),
+    )

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from primorl.catalogue import market_rules
+from primorl.envs.catalogue import market_rules
 from qtcore.clock import Day
 from qtcore.data.indicators import Indicators
 from qtcore.data.panel import refuse_uncovered

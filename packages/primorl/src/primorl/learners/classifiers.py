@@ -4,9 +4,12 @@ from collections.abc import Callable
 
 import numpy as np
 import torch
+from pydantic import Field
 from torch import Tensor, nn
 
-from primorl.learners.sb3.training import small_network_mode
+from primorl.learner import Seeds
+from primorl.learners.networks import small_network_mode
+from primorl.learners.rules import QTMRL_SEEDS, Rule
 from qtcore.arrays import Floats
 from qtcore.data.bars import Candles
 from qtcore.envs.observations import LIMIT
@@ -36,6 +39,15 @@ BODIES: dict[str, Callable[[], list[nn.Module]]] = {
         *(nn.Linear(WINDOW * 8, WIDTH), nn.ReLU()),
     ],
 }
+
+
+class Classifier(Rule):
+    """`algorithm` names the network. It needs no training period, as it learns from the past."""
+
+    seeds: Seeds = Field(QTMRL_SEEDS, min_length=1)
+
+    def strategy(self, tickers: list[str], seed: int) -> Strategy:
+        return classifier(self.algorithm, seed)
 
 
 def classifier(kind: str, seed: int) -> Strategy:
@@ -73,11 +85,11 @@ def _train(kind: str, seed: int, moves: Floats) -> Callable[[Floats], Floats] | 
     starts, tickers = np.nonzero(windows.all(axis=2))
     if len(starts) < MIN_EXAMPLES:
         return None
-    mean, spread = moves[complete].mean(axis=0), moves[complete].std(axis=0) + 1e-9
+    mean, deviation = moves[complete].mean(axis=0), moves[complete].std(axis=0) + 1e-9
     rises = torch.from_numpy(moves[:, :, Candles._fields.index("close")] > 0).float()
 
     def odds(windows: Floats) -> Tensor:
-        return network(torch.from_numpy(((windows - mean) / spread).clip(-LIMIT, LIMIT)))[:, 0]
+        return network(torch.from_numpy(((windows - mean) / deviation).clip(-LIMIT, LIMIT)))[:, 0]
 
     random = np.random.default_rng(seed)
     with small_network_mode(), torch.random.fork_rng(devices=[]):

@@ -9,21 +9,23 @@ import importlib
 import importlib.util
 import io
 import sys
+from dataclasses import dataclass
 from pathlib import Path
 from types import ModuleType
-from typing import Any
+from typing import Any, ClassVar, Literal
 
 import numpy as np
 import pandas as pd
 import torch
 from gymnasium import spaces
-from safetensors.torch import load_file, save_file
+from pydantic import PositiveInt
+from stable_baselines3.common.policies import BasePolicy
 from stable_baselines3.common.utils import ConstantSchedule
 
-from primorl.catalogue import PAPER
-from primorl.learners.sb3.agent import WEIGHTS
+from primorl.learner import Learner, Model, Training
+from primorl.learners.networks import load_weights, read_weights, save_weights, small_network_mode
 from primorl.learners.sb3.algorithms import CLASSES
-from primorl.learners.sb3.training import small_network_mode
+from primorl.learners.sb3.presets import PAPER
 from qtcore.arrays import Floats
 from qtcore.data.panel import Panel
 from qtcore.envs.rules import Rules
@@ -33,6 +35,7 @@ from qtcore.execution.ledger import BASIS_POINT, Ledger
 
 HMAX = 1_000
 REWARD_SCALING = 1e-4
+ALGORITHMS = {"finrl-ppo": "ppo", "finrl-a2c": "a2c", "finrl-sac": "sac"}
 PAPER_OPTIONS = {
     "ppo": ("n_steps", "batch_size", "learning_rate", "ent_coef"),
     "a2c": ("n_steps", "learning_rate", "ent_coef"),
@@ -73,42 +76,62 @@ def stock_trading_env(
     )
 
 
-def train_finrl(
-    algorithm: str, panel: Panel, rules: Rules, seed: int, folder: Path, steps: int | None = None
-) -> None:
-    """Train with the paper's settings on the period of `panel`, and save the weights."""
-    gaps = np.isnan(panel.candles.close[panel.first :]).sum(axis=1)
-    complete = panel.first + np.flatnonzero(gaps == 0)
-    if len(complete) < 2:
-        raise InputError("FinRL needs training days on which every ticker has a bar.")
-    columns = {name: grid[complete] for name, grid in _indicators(panel).items()}
-    env = stock_trading_env(panel.tickers, panel.candles.close[complete], columns, rules)
-    paper = PAPER["primorl"][algorithm]
-    options = {name: paper[name] for name in PAPER_OPTIONS[algorithm]}
-    with small_network_mode(), contextlib.redirect_stdout(io.StringIO()):
-        model = CLASSES[algorithm][0]("MlpPolicy", env, seed=seed, device="cpu", **options)
-        model.learn(steps or paper["steps"])
-    save_file(model.policy.state_dict(), folder / WEIGHTS)
+class FinRL(Learner):
+    """Trained with the Primo paper's settings, for its number of steps or `finrl_steps`."""
+
+    memoryless: ClassVar = True
+
+    algorithm: Literal["finrl-ppo", "finrl-a2c", "finrl-sac"]
+    finrl_steps: PositiveInt | None = None
+
+    def fit(self, training: Training, validation: Panel | None, seed: int) -> Model:
+        panel, algorithm = training.panel, ALGORITHMS[self.algorithm]
+        gaps = np.isnan(panel.candles.close[panel.first :]).sum(axis=1)
+        complete = panel.first + np.flatnonzero(gaps == 0)
+        if len(complete) < 2:
+            raise InputError("FinRL needs training days on which every ticker has a bar.")
+        columns = {name: grid[complete] for name, grid in _indicators(panel).items()}
+        close = panel.candles.close[complete]
+        env = stock_trading_env(panel.tickers, close, columns, training.rules)
+        paper = PAPER["primorl"][algorithm]
+        options = {name: paper[name] for name in PAPER_OPTIONS[algorithm]}
+        with small_network_mode(), contextlib.redirect_stdout(io.StringIO()):
+            model = CLASSES[algorithm][0]("MlpPolicy", env, seed=seed, device="cpu", **options)
+            model.learn(self.finrl_steps or paper["steps"])
+        return _FinRLAgent(model.policy)
+
+    def load(self, folder: Path) -> Model:
+        algorithm = ALGORITHMS[self.algorithm]
+        width = len(read_weights(folder)["actor.mu.bias" if algorithm == "sac" else "log_std"])
+        size = 1 + width * (2 + len(finrl_module("config").INDICATORS))
+        policy = CLASSES[algorithm][0].policy_aliases["MlpPolicy"](
+            spaces.Box(-np.inf, np.inf, (size,)), spaces.Box(-1, 1, (width,)), ConstantSchedule(0)
+        )
+        load_weights(policy, folder)
+        return _FinRLAgent(policy)
 
 
-def finrl_trader(algorithm: str, folder: Path, panel: Panel) -> Trader:
-    """Open saved weights. The trader shows them FinRL's state as of each of our decisions."""
-    known = np.hstack(list(_indicators(panel).values()))
-    known = np.pad(known, [(panel.clock.bar_lag, 0), (0, 0)])[panel.first :]
-    width = len(panel.tickers)
-    state_space = spaces.Box(-np.inf, np.inf, (1 + 2 * width + known.shape[1],))
-    policy_class = CLASSES[algorithm][0].policy_aliases["MlpPolicy"]
-    policy = policy_class(state_space, spaces.Box(-1, 1, (width,)), ConstantSchedule(0))
-    policy.load_state_dict(load_file(folder / WEIGHTS))
+@dataclass(frozen=True)
+class _FinRLAgent(Model):
+    policy: BasePolicy
 
-    def trader(ledger: Ledger) -> Floats:
-        row, cash, shares = ledger.accounts[:3]
-        state = np.concatenate([cash, ledger.last_price[row[0]], shares[0], known[row[0]]])
-        with torch.inference_mode():
-            action = policy._predict(torch.tensor(state[None], dtype=torch.float32), True)
-        return ledger.placeable(action.numpy().clip(-1, 1) * HMAX)
+    def trader(self, panel: Panel) -> Trader:
+        """Shows the policy FinRL's state as of each of our decisions."""
+        known = np.hstack(list(_indicators(panel).values()))
+        known = np.pad(known, [(panel.clock.bar_lag, 0), (0, 0)])[panel.first :]
 
-    return trader
+        def trader(ledger: Ledger) -> Floats:
+            accounts, row = ledger.accounts, ledger.accounts.row[0]
+            parts = [accounts.cash, ledger.last_price[row], accounts.shares[0], known[row]]
+            state = torch.tensor(np.concatenate(parts)[None], dtype=torch.float32)
+            with torch.inference_mode():
+                action = self.policy._predict(state, True)
+            return ledger.placeable(np.trunc(action.numpy().clip(-1, 1) * HMAX))
+
+        return trader
+
+    def save(self, folder: Path) -> None:
+        save_weights(self.policy, folder)
 
 
 def _indicators(panel: Panel) -> dict[str, Floats]:

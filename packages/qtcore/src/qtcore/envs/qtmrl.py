@@ -29,6 +29,7 @@ class QTMRLRules(Rules):
 
     paper: ClassVar = {"fill": "close", "reward": "return"}
     action_names: ClassVar = ("sell", "buy")
+    default_algorithm: ClassVar = "a2c"
 
     env: Literal["qtmrl"] = "qtmrl"
     cash: float = Field(10_000, gt=0, le=1e13)

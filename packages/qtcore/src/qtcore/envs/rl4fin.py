@@ -29,6 +29,7 @@ class RL4FINRules(Rules):
     paper: ClassVar = {"fill": "close"}
     action_names: ClassVar = ("long", "hold", "short")
     single_ticker: ClassVar = True
+    default_algorithm: ClassVar = "ddqn"
 
     env: Literal["rl4fin"] = "rl4fin"
     shorts: bool = True

@@ -5,10 +5,7 @@ from typing import Annotated, Any, ClassVar, Literal
 import gymnasium
 import pandas as pd
 from pydantic import (
-    BaseModel,
-    ConfigDict,
     Field,
-    ValidatorFunctionWrapHandler,
     field_validator,
     model_validator,
 )
@@ -20,23 +17,9 @@ from qtcore.data.indicators import Indicators, primo_indicators, with_own
 from qtcore.data.panel import Panel, build_panel
 from qtcore.envs.rewards import Reward, plain_return
 from qtcore.execution.ledger import Ledger
+from qtcore.settings import Settings
 
 BasisPoints = Annotated[float, Field(ge=0, lt=10_000)]
-
-
-class Settings(BaseModel):
-    """A table of a study file, in which an unknown key is an error."""
-
-    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
-
-    @field_validator("*", mode="wrap")
-    @classmethod
-    def _numbers_unquoted(cls, given: Any, validate: ValidatorFunctionWrapHandler) -> Any:
-        """Refuse "100.000", which may mean a hundred or a hundred thousand, and `true` for 1."""
-        value = validate(given)
-        if type(value) in (int, float) and isinstance(given, str | bool):
-            raise ValueError("write a number without quotes, such as 100_000 or 0.5")
-        return value
 
 
 class Rules(Settings):
@@ -49,6 +32,7 @@ class Rules(Settings):
     paper: ClassVar[dict[str, Any]] = {}
     action_names: ClassVar[tuple[str, ...]] = ()  # if actions are discrete
     single_ticker: ClassVar[bool] = False
+    default_algorithm: ClassVar[str] = "ppo"
 
     env: str = "ledger"
     preset: Literal["paper"] | None = None

@@ -3,22 +3,20 @@
 A flat account's ratios are 0. A ratio of a gain to no risk at all is infinite.
 """
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 
 from qtcore.arrays import Floats
 from qtcore.clock import SESSIONS_PER_YEAR
-
-if TYPE_CHECKING:
-    from qtcore.execution.backtesting import Record
+from qtcore.data.panel import Panel
+from qtcore.envs.rules import Rules
+from qtcore.execution.backtesting import Record, Trader, backtest
 
 # Equal returns can differ by a rounding error, which is no risk to divide by.
 FLAT = 1e-12
 TAIL = 0.05
 
 
-def measure(record: "Record", periods_per_year: float, risk_free: float = 0.0) -> dict[str, float]:
+def measure(record: Record, periods_per_year: float, risk_free: float = 0.0) -> dict[str, float]:
     """Every measure of a back-test, in the order of `metrics.csv`."""
     returns = record.returns
     yearly_volatility = volatility(returns, periods_per_year)
@@ -41,6 +39,11 @@ def measure(record: "Record", periods_per_year: float, risk_free: float = 0.0) -
         "trades": np.count_nonzero(record.traded),
     }
     return {name: float(value) for name, value in measures.items()}
+
+
+def backtested_sharpe(panel: Panel, terms: Rules, trader: Trader) -> float:
+    """The Sharpe ratio that `trader` earns in the period of `panel`."""
+    return float(sharpe_ratio(backtest(panel, terms, trader).returns, panel.periods_per_year))
 
 
 def excess_returns(returns: Floats, periods_per_year: float, risk_free: float) -> Floats:
@@ -66,8 +69,8 @@ def volatility(returns: Floats, periods_per_year: float) -> Floats:
 def sharpe_ratio(returns: Floats, periods_per_year: float, risk_free: float = 0.0) -> Floats:
     """The annualised mean excess return over its standard deviation, or 0 if that is 0."""
     mean = excess_returns(returns, periods_per_year, risk_free).mean(axis=-1)
-    spread = returns.std(axis=-1, ddof=1)
-    ratio = np.divide(mean, spread, out=np.zeros_like(mean), where=spread > FLAT)
+    deviation = returns.std(axis=-1, ddof=1)
+    ratio = np.divide(mean, deviation, out=np.zeros_like(mean), where=deviation > FLAT)
     return ratio * periods_per_year**0.5
 
 
@@ -105,7 +108,7 @@ def hit_rate(returns: Floats) -> Floats:
     return np.sum(returns > 0, axis=-1) / np.maximum(np.sum(returns != 0, axis=-1), 1)
 
 
-def outperformance_rate(record: "Record") -> float:
+def outperformance_rate(record: Record) -> float:
     """Of the price moves from one fill to the next, the share that the account was right about.
 
     Long is right before a rise, and short or out is right before a fall.
@@ -116,7 +119,7 @@ def outperformance_rate(record: "Record") -> float:
     return right.sum() / max(moved.sum(), 1)
 
 
-def turnover(record: "Record") -> Floats:
+def turnover(record: Record) -> Floats:
     """The value bought and sold in each bar, over the account's value at the close before."""
     traded = np.abs(record.traded * record.prices).sum(axis=1)
     before = np.concatenate([[record.starting_cash], record.equity[:-1]])

@@ -1,6 +1,7 @@
 """The one ledger: a batch of accounts that trade through a panel."""
 
-from typing import TYPE_CHECKING
+import copy
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 
@@ -65,6 +66,14 @@ class Ledger:
         self.accounts.row[which] = rows
         self.accounts.cash[which] = self.accounts.equity[which] = self.starting_cash
         self.accounts.shares[which] = 0
+
+    def holding(self, cash: float, shares: Floats) -> Self:
+        """A copy of this ledger in which each account has `cash` and `shares` (N,)."""
+        twin = copy.copy(self)
+        twin.accounts = accounts = Accounts._make(field.copy() for field in self.accounts)
+        accounts.cash[:], accounts.shares[:] = cash, shares
+        accounts.equity[:] = cash + self.last_price[accounts.row] @ shares
+        return twin
 
     def step(self, orders: Floats) -> None:
         """Fill orders for whole shares, shaped (B, N). No account may be past the last row."""

@@ -2,20 +2,22 @@
 
 import json
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 import torch
 from gymnasium import spaces
-from safetensors import SafetensorError
-from safetensors.torch import load_file, save_file
 from stable_baselines3.common.policies import BasePolicy
 
-from primorl.catalogue import agent_settings, market_rules
+from primorl.envs.catalogue import market_rules
+from primorl.learner import Model
+from primorl.learners.networks import load_weights, save_weights
 from primorl.learners.sb3.algorithms import make_policy
-from primorl.learners.sb3.settings import AgentSettings
+from primorl.learners.sb3.settings import SETTINGS, AgentSettings
+from primorl.migrations import market_of_format_1, settings_of_format_1
 from qtcore.arrays import Floats
 from qtcore.data.panel import Panel
 from qtcore.envs.observations import Observer, Scaling
@@ -24,12 +26,12 @@ from qtcore.errors import InputError
 from qtcore.execution.backtesting import Trader
 from qtcore.execution.ledger import Ledger
 
-FORMAT_VERSION = 1
-WEIGHTS, DESCRIPTION = "weights.safetensors", "agent.json"
+FORMAT_VERSION = 2
+DESCRIPTION = "agent.json"
 
 
 @dataclass(frozen=True)
-class Agent:
+class Agent(Model):
     """A policy, with the rules that give its actions meaning and the scaling of its inputs."""
 
     policy: BasePolicy
@@ -37,6 +39,7 @@ class Agent:
     rules: Rules
     scaling: Scaling
     tickers: list[str]
+    curve: pd.DataFrame | None = field(default=None, compare=False)
 
     def act(self, observations: Floats) -> Any:
         """The likeliest actions for a batch of observations."""
@@ -58,9 +61,7 @@ class Agent:
     def save(self, folder: str | Path) -> None:
         folder = Path(folder)
         folder.mkdir(parents=True, exist_ok=True)
-        # Copies, because safetensors refuses layers that the actor and the critic both hold.
-        weights = {name: values.clone() for name, values in self.policy.state_dict().items()}
-        save_file(weights, folder / WEIGHTS)
+        save_weights(self.policy, folder)
         description = {
             "format_version": FORMAT_VERSION,
             "tickers": self.tickers,
@@ -77,13 +78,17 @@ class Agent:
             stored = json.loads((folder / DESCRIPTION).read_bytes())
             if stored["format_version"] > FORMAT_VERSION:
                 raise ValueError("it was saved by a later Primo, so upgrade")
-            rules = market_rules(**stored["market"])
-            settings = agent_settings(rules.env, **stored["agent"])
+            if stored["format_version"] == 1:
+                stored["market"] = market_of_format_1(stored["market"])
+                stored["agent"] = settings_of_format_1(stored["agent"], len(stored["tickers"]))
+            rules, keys = market_rules(**stored["market"]), stored["agent"]
+            keys.pop("seeds", None)
+            settings = SETTINGS[keys["algorithm"]].model_validate(keys)
             scaling, tickers = Scaling.model_validate(stored["scaling"]), stored["tickers"]
             policy = make_policy(settings, rules, len(tickers), len(scaling.mean))
-            policy.load_state_dict(load_file(folder / WEIGHTS))
-        except (ValueError, KeyError, RuntimeError, SafetensorError) as error:
+        except (ValueError, KeyError) as error:
             raise InputError(f"The agent in {folder} cannot be opened: {error}") from None
+        load_weights(policy, folder)
         return cls(policy.eval(), settings, rules, scaling, tickers)
 
 

@@ -1,5 +1,6 @@
 """From settings to Stable-Baselines3's algorithms and policies."""
 
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -30,7 +31,7 @@ CLASSES: dict[str, tuple[Any, type[BasePolicy]]] = {
     "dueling-ddqn": (DoubleDQN, QPolicy),
 }
 MIN_UPDATES_TO_ANNEAL = 8
-OUR_SETTINGS = set(AgentSettings.model_fields) - {"gamma"} | {"log_std_init", "dropout"}
+OUR_SETTINGS = set(AgentSettings.model_fields) - {"gamma"} | {"seeds", "log_std_init", "dropout"}
 
 
 def make_algorithm(settings: AgentSettings, env: MarketVecEnv, seed: int) -> BaseAlgorithm:
@@ -38,8 +39,8 @@ def make_algorithm(settings: AgentSettings, env: MarketVecEnv, seed: int) -> Bas
     policy, policy_options = _policy(settings, tickers, env.market.rules.window)
     options = settings.model_dump(exclude=OUR_SETTINGS)
     if "exploration_noise" in options:
-        spread = np.full(tickers, options.pop("exploration_noise"))
-        options["action_noise"] = NormalActionNoise(np.zeros(tickers), spread)
+        deviation = np.full(tickers, options.pop("exploration_noise"))
+        options["action_noise"] = NormalActionNoise(np.zeros(tickers), deviation)
     if "learning_starts" in options:
         options["learning_starts"] = min(options["learning_starts"], settings.steps // 4)
     # The last update of an annealed run is at a rate of 0, and a short run has none to spare.
@@ -69,13 +70,8 @@ def _policy(settings: AgentSettings, tickers: int, window: int) -> tuple[Any, di
     algorithm, policy = CLASSES[settings.algorithm]
     options: dict[str, Any] = {
         "net_arch": settings.hidden,
-        "optimizer_kwargs": {
-            "fused": True,
-            "eps": 1e-5,
-            "weight_decay": settings.l2 or settings.weight_decay,
-            "decoupled_weight_decay": not settings.l2,
-        },
-        "optimizer_class": torch.optim.Adam,
+        "optimizer_kwargs": {"l2": settings.l2, "weight_decay": settings.weight_decay},
+        "optimizer_class": _adam,
     }
     if isinstance(settings, OnPolicySettings):
         options["log_std_init"] = settings.log_std_init
@@ -94,3 +90,26 @@ def _policy(settings: AgentSettings, tickers: int, window: int) -> tuple[Any, di
         shape = {"tickers": tickers}
         options |= {"features_extractor_class": TickerBlocks, "features_extractor_kwargs": shape}
     return policy, options
+
+
+def _adam(
+    parameters: Iterable[torch.Tensor], l2: float, weight_decay: float, **options: Any
+) -> torch.optim.Adam:
+    """Adam with an L2 penalty in the loss and decoupled weight decay. Torch's has one or other."""
+    optimizer = torch.optim.Adam(
+        parameters,
+        **options | {"eps": 1e-5},
+        fused=True,
+        weight_decay=l2 or weight_decay,
+        decoupled_weight_decay=not l2,
+    )
+
+    def decay(*_: object) -> None:
+        for group in optimizer.param_groups:
+            for weights in group["params"]:
+                if weights.grad is not None:
+                    weights.detach().mul_(1 - group["lr"] * weight_decay)
+
+    if l2 and weight_decay:
+        optimizer.register_step_pre_hook(decay)
+    return optimizer

@@ -4,53 +4,31 @@ The defaults were tuned on simulated markets alone. Settings that Stable-Baselin
 names.
 """
 
-from typing import Annotated, Any, ClassVar, Literal, Self
+from typing import Annotated, Literal
 
-from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, field_validator
+from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 
-from qtcore.envs.rules import Settings
+from qtcore.settings import Settings
 
 Fraction = Annotated[float, Field(ge=0, le=1)]
-Seed = Annotated[int, Field(ge=0, lt=2**31)]
-MAX_SEEDS = 1_000
-TICKERS_AT_FULL_SIZE = 64
 
 
 class AgentSettings(Settings):
     """What every algorithm has."""
 
-    # Each observation grows with the universe, so these shrink with it to bound the memory.
-    shrinking: ClassVar[tuple[str, ...]] = ("copies", "batch_size", "buffer_size")
-
     algorithm: str
     preset: Literal["paper"] | None = None
     steps: PositiveInt = 200_000
-    seeds: list[Seed] = Field([0, 1, 2, 3, 4], min_length=1, max_length=MAX_SEEDS)
     copies: int = Field(256, ge=1, le=65_536)  # accounts that gather experience side by side
     shared: bool = True  # one network for all tickers, or else one over the whole observation
     hidden: list[PositiveInt] = Field([32], min_length=1)
     channels: list[PositiveInt] = Field([])  # of convolutions over the window, if any
     weight_decay: NonNegativeFloat = 1
-    l2: NonNegativeFloat = 0  # a penalty in the loss, in place of weight_decay
+    l2: NonNegativeFloat = 0  # a penalty in the loss, which makes 0 the default of weight_decay
     anneal: bool = True  # lower the learning rate in a straight line to 0
     learning_rate: PositiveFloat = 3e-3
     gamma: Fraction = 0.5
-
-    @field_validator("seeds", mode="before")
-    @classmethod
-    def _count_or_list(cls, seeds: Any) -> Any:
-        if type(seeds) is int:
-            return list(range(min(seeds, MAX_SEEDS + 1)))
-        if isinstance(seeds, list) and len(set(map(str, seeds))) < len(seeds):
-            raise ValueError("a seed is listed twice")
-        return seeds
-
-    def sized_for(self, tickers: int) -> Self:
-        """These settings with smaller default batches if the universe is large."""
-        factor = 2 ** ((tickers - 1) // TICKERS_AT_FULL_SIZE).bit_length()
-        unset = set(self.shrinking) & set(type(self).model_fields) - self.model_fields_set
-        smaller = {name: max(getattr(self, name) // factor, 2) for name in unset}
-        return self.model_copy(update=smaller if factor > 1 and not self.preset else {})
+    universe_size: PositiveInt | None = None  # that the defaults were sized for; a run sets it
 
 
 class OnPolicySettings(AgentSettings):
@@ -116,3 +94,13 @@ class TD3Settings(OffPolicySettings):
     exploration_noise: NonNegativeFloat = 0.5
     policy_delay: PositiveInt = 2
     target_policy_noise: NonNegativeFloat = 0.2
+
+
+SETTINGS: dict[str, type[AgentSettings]] = {
+    "ppo": PPOSettings,
+    "a2c": A2CSettings,
+    "sac": SACSettings,
+    "td3": TD3Settings,
+    "ddpg": DDPGSettings,
+    **dict.fromkeys(("dqn", "ddqn", "dueling-ddqn"), DQNSettings),
+}

@@ -1,9 +1,8 @@
 """The one training loop: Stable-Baselines3's, watched from a callback."""
 
 import copy
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from pathlib import Path
+from collections.abc import Callable
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -12,6 +11,8 @@ import torch
 from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.logger import Logger, TensorBoardOutputFormat
 
+from primorl.learner import Training
+from primorl.learners.networks import small_network_mode
 from primorl.learners.sb3.agent import Agent
 from primorl.learners.sb3.algorithms import make_algorithm
 from primorl.learners.sb3.freezing import freeze
@@ -22,13 +23,13 @@ from qtcore.envs.market import Market
 from qtcore.envs.rewards import Reward
 from qtcore.envs.rules import Rules
 from qtcore.errors import InputError
-from qtcore.evaluation.metrics import sharpe_ratio
-from qtcore.execution.backtesting import backtest
+from qtcore.evaluation.metrics import backtested_sharpe
+from qtcore.pickling import fresh_copy
 
 CHECKPOINTS = 20
 
 
-class Training(NamedTuple):
+class Trained(NamedTuple):
     """An agent and its learning curve.
 
     The curve has `steps`, the mean `reward` since the point before in units of the market's
@@ -47,22 +48,50 @@ def train(
     seed: int = 0,
     *,
     validation: Panel | None = None,
-    monitor: Panel | None = None,
     reward: Reward | None = None,
+) -> Trained:
+    """Train one of Stable-Baselines3's agents, outside a study.
+
+    Parameters
+    ----------
+    panel
+        The training period.
+    rules, settings
+        From `market_rules` and `agent_settings`.
+    seed
+        The same seed gives the same agent.
+    validation
+        A later period. The checkpoint with the best Sharpe ratio there is kept.
+    reward
+        Your own, in place of the environment's.
+
+    Returns
+    -------
+    The agent and its learning curve.
+    """
+    agent = train_agent(
+        Training(panel, rules, fresh_copy(reward)), settings, seed, validation=validation
+    )
+    return Trained(agent, pd.DataFrame(agent.curve))
+
+
+def train_agent(
+    training: Training,
+    settings: AgentSettings,
+    seed: int,
+    *,
+    validation: Panel | None = None,
+    monitor: Panel | None = None,
     start_from: Agent | None = None,
     frozen: float = 0,
-    logs: Path | None = None,
-    on_progress: Callable[[float], object] | None = None,
-) -> Training:
-    """Train one agent on the period that `panel` trades.
+) -> Agent:
+    """Train an agent. `monitor` is back-tested for the curve alone.
 
-    With `validation`, the checkpoint with the best Sharpe ratio there is kept. `monitor` is
-    back-tested for the curve alone. Training goes on from the weights of `start_from`, with the
-    share `frozen` of its layers held still. `logs` is a folder for TensorBoard, and `on_progress`
-    is told the share of the steps that is done.
+    Training goes on from the weights of `start_from`, with the share `frozen` of its layers held
+    still.
     """
-    # A script's reward may keep state, which must not pass from one seed to the next.
-    market = Market(panel, rules, copies=settings.copies, reward=copy.deepcopy(reward))
+    panel, rules, logs = training.panel, training.rules, training.logs
+    market = Market(panel, rules, copies=settings.copies, reward=training.reward)
     logger = Logger(None, [TensorBoardOutputFormat(str(logs))] if logs else [])
     with small_network_mode():
         model = make_algorithm(settings, MarketVecEnv(market), seed)
@@ -71,7 +100,7 @@ def train(
             model.policy.load_state_dict(start_from.policy.state_dict())
             freeze(model.policy, frozen)
         agent = Agent(model.policy, settings, rules, market.scaling, panel.tickers)
-        watcher = _Watcher(agent, validation, monitor, on_progress)
+        watcher = _Watcher(agent, validation, monitor, training.on_progress)
         try:
             model.learn(settings.steps, watcher, log_interval=None)  # type: ignore[arg-type]
         except RuntimeError:  # torch cannot sample a discrete action from NaN
@@ -81,7 +110,7 @@ def train(
     if watcher.best_weights:
         model.policy.load_state_dict(watcher.best_weights)
     model.policy.set_training_mode(False)
-    return Training(agent, pd.DataFrame(watcher.curve))
+    return replace(agent, curve=pd.DataFrame(watcher.curve))
 
 
 class _Watcher(BaseCallback):
@@ -159,19 +188,4 @@ def _refuse_diverged(agent: Agent) -> None:
 
 
 def validation_sharpe(agent: Agent, panel: Panel) -> float:
-    returns = backtest(panel, agent.rules, agent.trader(panel)).returns
-    return float(sharpe_ratio(returns, panel.periods_per_year))
-
-
-@contextmanager
-def small_network_mode() -> Iterator[None]:
-    """One thread, which is faster here and repeats exactly, and no checks on distributions."""
-    distribution = torch.distributions.Distribution
-    threads, checked = torch.get_num_threads(), distribution._validate_args
-    torch.set_num_threads(1)
-    distribution.set_default_validate_args(False)
-    try:
-        yield
-    finally:
-        torch.set_num_threads(threads)
-        distribution.set_default_validate_args(checked)
+    return backtested_sharpe(panel, agent.rules, agent.trader(panel))

@@ -1,34 +1,38 @@
 """Back-test a study's entries, and write the tables and the report of a run."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from pathlib import Path
 
 import pandas as pd
 
-from primolab.evaluation.audit import Finding, Remark, audit_inputs
+from primolab.evaluation.audit import audit_inputs
 from primolab.evaluation.comparisons import compare
-from primolab.evaluation.entries import Entry
+from primolab.evaluation.entries import Entry, make_entries
 from primolab.evaluation.outcomes import Outcomes
-from primolab.evaluation.verdict import Verdict, judge
+from primolab.evaluation.results import Results
+from primolab.evaluation.verdict import judge
 from primolab.report import render_report
-from primolab.store.manifest import REPORT, TABLES
+from primolab.store.manifest import REPORT, TABLES, Manifest
+from primolab.store.saved import SavedRun
+from primolab.study.extensions import Extensions
 from primolab.study.inputs import Inputs
 from qtcore.storage.files import written_whole
 from qtcore.storage.writing import write_table
 
 
-@dataclass(frozen=True)
-class Results:
-    """The tables of a run folder, and what its report opens with."""
-
-    metrics: pd.DataFrame
-    equity: pd.DataFrame
-    trades: pd.DataFrame
-    comparisons: pd.DataFrame
-    findings: list[Finding]
-    remarks: list[Remark]
-    verdict: Verdict
+def write_run(
+    folder: Path,
+    manifest: Manifest,
+    inputs: Inputs,
+    extensions: Extensions,
+    rerun: str,
+    notes: Sequence[str],
+) -> Results:
+    """Finish a run folder that holds the trained models: its run.json, tables and report."""
+    manifest.write(folder)
+    run = SavedRun(folder, extensions.strategies)
+    curves, entries = run.learning_curves(), make_entries(run, inputs)
+    return write_results(folder, inputs, entries, curves=curves, rerun=rerun, notes=notes)
 
 
 def write_results(
@@ -56,10 +60,11 @@ def write_results(
         findings=audit.findings,
         remarks=audit.remarks,
         verdict=judge(outcomes, comparisons, audit.findings),
+        notes=list(notes),
     )
     for name in TABLES:
         write_table(getattr(results, name), folder / f"{name}.csv")
-    page = render_report(inputs, outcomes, results, curves=curves, rerun=rerun, notes=notes)
+    page = render_report(inputs, outcomes, results, curves=curves, rerun=rerun)
     with written_whole(folder / REPORT) as draft:
         draft.write_text(page, encoding="utf-8")
     return results

@@ -1,0 +1,79 @@
+"""Every learner by name. Any of them can be a study's agent or one of its baselines."""
+
+import re
+from typing import Any, TypeVar
+
+from primorl.envs.catalogue import ENVIRONMENTS
+from primorl.learner import Learner
+from qtcore.registry import Registry
+
+LEARNERS: Registry[type[Learner]] = Registry(
+    "algorithm",
+    {
+        "ppo": "primorl.learners.sb3.learners:PPOLearner",
+        "a2c": "primorl.learners.sb3.learners:A2CLearner",
+        "sac": "primorl.learners.sb3.learners:SACLearner",
+        "td3": "primorl.learners.sb3.learners:TD3Learner",
+        "ddpg": "primorl.learners.sb3.learners:DDPGLearner",
+        **dict.fromkeys(
+            ("dqn", "ddqn", "dueling-ddqn"), "primorl.learners.sb3.learners:DQNLearner"
+        ),
+        **dict.fromkeys(("finrl-ppo", "finrl-a2c", "finrl-sac"), "primorl.learners.finrl:FinRL"),
+        **dict.fromkeys(("ann", "cnn", "lstm"), "primorl.learners.classifiers:Classifier"),
+        "arima": "primorl.learners.rules:Arima",
+        "buy-and-hold": "primorl.learners.rules:BuyAndHold",
+        "equal-weight": "primorl.learners.rules:EqualWeight",
+        "ma": "primorl.learners.rules:MovingAverage",
+        "macd": "primorl.learners.rules:MACD",
+        "mean-variance": "primorl.learners.rules:MeanVariance",
+        "momentum": "primorl.learners.rules:Momentum",
+        "random": "primorl.learners.rules:RandomTrades",
+    },
+)
+MOVING_AVERAGE = re.compile(r"ma-([2-9]|[1-9]\d{1,5})")
+
+Own = TypeVar("Own", bound=type[Learner])
+
+
+def register_learner(learner: Own) -> Own:
+    """Let study files name a script's own learner. This also works as a class decorator.
+
+    Parameters
+    ----------
+    learner
+        A subclass of `Learner`, whose default for `algorithm` is its name.
+
+    Returns
+    -------
+    The same class.
+    """
+    name = learner.model_fields["algorithm"].default
+    if not isinstance(name, str) or not re.fullmatch(r"[a-z][a-z\d_-]*", name):
+        raise ValueError(f'{learner.__name__} needs a lower-case name: algorithm: str = "mine".')
+    if isinstance(LEARNERS.items.get(name), str):
+        raise ValueError(f"Primo already has a learner named {name!r}. Rename yours.")
+    LEARNERS.items[name] = learner
+    return learner
+
+
+def agent_settings(env: str = "primorl", /, **keys: Any) -> Learner:
+    """Make a learner from the keys of a study's [agent].
+
+    Parameters
+    ----------
+    env
+        The environment that it is to act in, which sets some defaults.
+    **keys
+        Its `algorithm`, by default the environment's own, and that algorithm's settings.
+
+    Returns
+    -------
+    The learner, with every setting checked.
+    """
+    algorithm = str(keys.get("algorithm", ENVIRONMENTS[env].default_algorithm)).lower()
+    average = MOVING_AVERAGE.fullmatch(algorithm)
+    kind = LEARNERS["ma" if average else algorithm]
+    named = ({"bars": int(average[1])} if average else {}) | keys | {"algorithm": algorithm}
+    checked = kind.model_validate(kind.defaults(env.lower(), named) | named)
+    # Only the user's own keys count as set, so that a changed study gets fresh defaults.
+    return kind.model_construct(set(keys), **dict(checked))
