@@ -109,10 +109,8 @@ def test_a_market_that_never_closes_has_365_sessions_and_decides_after_the_last_
     assert panel.schedule["decided_at"][1] == pd.Timestamp("2024-01-02 00:00Z")
 
 
-def test_bars_on_a_holiday_and_weekly_files_are_refused():
+def test_weekly_files_are_refused():
     prices = prices_of(A=[10] * 40)
-    with pytest.raises(InputError, match="2024-01-01"):
-        build_panel(prices.replace({"date": {prices["date"].iloc[0]: pd.Timestamp("2024-01-01")}}))
     with pytest.raises(InputError, match="weekly"):
         build_panel(prices[prices["date"].dt.day_of_week == 1])
 

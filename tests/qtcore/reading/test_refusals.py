@@ -52,10 +52,10 @@ def test_an_open_outside_the_range_and_a_missing_volume_are_accepted(tmp_path):
         ({"sentiment": [0.5, 1.5]}, "row 2: sentiment '1.5' is off its scale, -1 to 1"),
         ({"News Relevance": [-1, 0]}, "row 1: News Relevance '-1' is off its scale, 0 to 2"),
         ({"own": ["1", "high"]}, "row 2: own 'high' is not a number"),
-        ({"own": [1, None]}, "row 2: own '' is empty"),
-        ({"own": 1, "flag": [None, "TRUE"]}, "row 1: flag '' is empty"),
+        ({"own": [1, -1e39]}, "row 2: own '-1e.39' is beyond 3.4e.38"),
+        ({"sentiment": ["Positive", "Glum"]}, "row 2: sentiment 'Glum' is not a number"),
         ({"own": [1, 2], "articles": [1, 0.5]}, "row 2: articles '0.5' is not a count"),
-        ({"own": [1, 2], "date": ["2024-01-11"] * 2}, "row 2: conflicting duplicate"),
+        ({"own": [1, 2], "articles": 1, "available_at": "2024-01-11"}, "row 2: conflicting dup"),
         ({"note": ["a", "b"]}, "no numeric column"),
         ({"own": [1, 2], "date": ["2024-01-11 09:00"] * 2}, "row 1: .* has no time zone"),
         ({"own": [1, 2], "date": ["2024-01-11 09:00 IST"] * 2}, "row 1: .* unknown time zone"),
@@ -68,12 +68,12 @@ def test_a_faulty_feature(cells, cause):
         read_features(pd.DataFrame({"ticker": "A", "date": ["2024-01-11", "2024-01-12"]} | cells))
 
 
-@pytest.mark.parametrize("gap", ["NA", "#DIV/0!"])
-def test_a_feature_that_starts_late_is_not_dropped(gap):
-    days = pd.date_range("2020-01-01", periods=1_002)
-    cells = pd.DataFrame({"date": days, "own": 1, "late": [gap] * 1_001 + ["2"]})
+def test_a_feature_that_starts_late_is_not_dropped():
+    cells = pd.DataFrame({"date": pd.date_range("2020-01-01", periods=1_002), "own": 1})
+    late = read_features(cells.assign(late=["NA"] * 1_001 + ["2"]), ticker="A")["late"]
+    assert late.dropna().to_dict() == {1_001: 2}
     with pytest.raises(InputError, match="row 1: late"):
-        read_features(cells, ticker="A")
+        read_features(cells.assign(late=["#DIV/0!"] * 1_001 + ["2"]), ticker="A")
 
 
 @pytest.mark.parametrize(
@@ -160,4 +160,4 @@ def test_a_damaged_file_is_read_or_refused_and_never_crashes(
         with suppress(InputError):
             rows = read(path, timezone="UTC")
             assert len(rows)
-            assert rows.notna().all(axis=None)
+            assert (rows.iloc[:, :2] if read is read_features else rows).notna().all(axis=None)

@@ -237,26 +237,44 @@ def test_the_close_wins_over_its_looser_names_unless_one_is_mapped():
 
 
 def test_dates_among_times_and_other_exchanges():
-    assert published("2024-07-15", "2024-07-15T00:00:00Z") == [
-        "2024-07-16 04:00",
-        "2024-07-15 00:00",
-    ]
+    assert published("2024-07-15", "2024-07-15T01:00Z") == ["2024-07-16 04:00", "2024-07-15 01:00"]
     assert published("2024-07-15 00:00:00-04:00", column="Date") == ["2024-07-16 04:00"]
     assert published("2024-07-15", exchange="XTKS") == ["2024-07-15 15:00"]
 
 
 @pytest.mark.parametrize("spell", [pd.Timestamp, str, lambda cell: cell.replace("-", "/")])
-def test_frequent_midnights_without_a_zone_are_dates_even_among_times(spell):
+def test_midnights_without_a_zone_are_dates_even_among_times(spell):
     cells = map(spell, ["2024-07-15 00:00:00", "2024-07-15 09:30:00"])
     assert published(*cells, timezone="UTC") == ["2024-07-16 04:00", "2024-07-15 09:30"]
 
 
-def test_a_rare_midnight_is_a_time():
-    hours = [f"2024-07-15 {hour:02}:00" for hour in range(24)]
-    assert sorted(published(*hours, timezone="UTC")) == hours
+@pytest.mark.parametrize("column", ["Date", "datetime", "time", "published_at"])
+@pytest.mark.parametrize("zone", [" UTC", "Z", "-04:00", ""])
+def test_each_midnight_is_a_date_however_few_they_are(column, zone):
+    hours = [f"2024-07-15 {hour:02}:00:00{zone}" for hour in (0, *range(6, 19))]
+    known = published(*hours, column=column, timezone="UTC")
+    assert known[0] == "2024-07-16 04:00"
+    assert all(moment.startswith("2024-07-15") for moment in known[1:])
 
 
-@pytest.mark.parametrize("column", ["Date", "timestamp"])
+def test_a_date_ends_no_sooner_than_in_its_own_zone():
+    assert published("2024-07-15 00:00-07:00") == ["2024-07-16 07:00"]
+
+
+def test_primos_own_features_stay_exact_at_midnight():
+    moments = pd.to_datetime(["2024-07-15 00:00Z", "2024-07-16 04:00Z"])
+    own = pd.DataFrame({"ticker": "A", "available_at": moments, "sentiment": 1, "articles": 1})
+    assert list(read_features(own)["available_at"]) == list(moments)
+
+
+@pytest.mark.parametrize("exchange", ["XNYS", "24/7", "XTKS"])
+def test_dated_news_reads_back_unchanged(exchange):
+    dated = pd.DataFrame({"date": ["2024-07-15"], "ticker": "A", "title": "Up"})
+    once = read_news(dated, exchange=exchange)
+    assert read_news(once, exchange=exchange).equals(once)
+
+
+@pytest.mark.parametrize("column", ["Date", "timestamp", "datetime", "time"])
 @pytest.mark.parametrize(
     ("cell", "options"),
     [
@@ -340,6 +358,11 @@ def test_daily_bars_stamped_in_another_zone_keep_their_markets_date():
         ("D_data.csv", "D"),
         ("7203.T.csv", "7203.T"),
         ("AAPL Historical Data (1).csv", "AAPL"),
+        ("NASDAQ_DLY_AAPL, 1D_4f2a1.csv", "AAPL"),
+        ("CME_MINI_ES1!, 60.csv", "ES1!"),
+        ("EURUSD_H1_202401020000_202412310000.csv", "EURUSD"),
+        ("XAUUSD1440.csv", "XAUUSD"),
+        ("EUR_USD_D.csv", "EUR_USD"),
         ("prices.csv", None),
         ("HistoricalData_1680.csv", None),
         ("AAPL_MSFT.csv", None),

@@ -5,15 +5,17 @@ A session is a date without a zone. A moment is a time in UTC.
 
 from dataclasses import dataclass
 from datetime import date
-from functools import cache
-from typing import Literal, TypeAlias, get_args
+from functools import cache, lru_cache
+from typing import TYPE_CHECKING, Literal, TypeAlias, get_args
 
-import exchange_calendars
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
 from qtcore.errors import InputError, unknown_name
+
+if TYPE_CHECKING:
+    from exchange_calendars import ExchangeCalendar
 
 Fill = Literal["next-open", "close"]
 Day: TypeAlias = date | str | pd.Timestamp
@@ -23,6 +25,10 @@ DECISION_LEAD = pd.Timedelta(minutes=5)
 MAX_SESSIONS_BEYOND_NEWS = 5
 FIRST_YEAR = 1970
 SESSIONS_PER_YEAR = 252
+# India's two exchanges share their hours and holidays.
+_ALIASES = {"NSE": "XBOM", "XNSE": "XBOM"}
+# No market that trades round the clock opens its week before 17:00 UTC on Sunday.
+_SUNDAY_EVENING = pd.Timedelta(hours=7)
 
 
 @dataclass(frozen=True)
@@ -31,10 +37,15 @@ class Clock:
 
     With `fill="next-open"` the decision is taken five minutes before the open and fills at the
     open. With `fill="close"` it is taken at the close and fills there.
+
+    `qtcore.data.schedule.fit_clock` adds what only the prices can tell: `extra_sessions` that the
+    calendar lacks, which keep the usual hours, and whether the week opens on `sunday_evenings`.
     """
 
     exchange: str = "XNYS"
     fill: Fill = "next-open"
+    extra_sessions: tuple[pd.Timestamp, ...] = ()
+    sunday_evenings: bool = False
 
     def __post_init__(self) -> None:
         if self.fill not in get_args(Fill):
@@ -51,13 +62,19 @@ class Clock:
         return 365 if _calendar(self.exchange).weekmask == "1111111" else SESSIONS_PER_YEAR
 
     @property
+    def round_the_clock(self) -> bool:
+        """Whether a session lasts all day and night, as for currencies, futures and coins."""
+        latest = self._hours.iloc[-10:]
+        return bool((latest["close"] - latest["open"]).median() > pd.Timedelta(hours=20))
+
+    @property
     def bar_lag(self) -> int:
         """How many bars before the one that it trades in a decision's latest known bar lies."""
         return 1 if self.fill == "next-open" else 0
 
     def sessions(self, start: Day | None = None, end: Day | None = None) -> pd.DatetimeIndex:
         """The sessions from `start` to `end`, both included. By default, all that are known."""
-        known = _hours(self.exchange).index
+        known = self._hours.index
         first, last = (None if day is None else pd.Timestamp(day) for day in (start, end))
         return known[known.slice_indexer(first, last)]
 
@@ -85,15 +102,32 @@ class Clock:
         position = first_decision(self.decision_times(known), known_at)
         return known.insert(len(known), pd.NaT)[position]
 
+    def first_session_to_close(self, moments: ArrayLike) -> pd.DatetimeIndex:
+        """The session under way at each moment, or else the next; NaT beyond the calendar."""
+        known = self.sessions()
+        position = self.closes(known).searchsorted(_in_utc(moments), side="right")
+        return known.insert(len(known), pd.NaT)[position]
+
     def in_trading_hours(self, moments: ArrayLike) -> NDArray[np.bool_]:
         """Whether each moment lies from a session's open up to, but not including, its close."""
         known, times = self.sessions(), _in_utc(moments)
         opened = self.opens(known).searchsorted(times, side="right")
         return opened > self.closes(known).searchsorted(times, side="right")
 
+    def stretches(self) -> pd.IntervalIndex:
+        """The times of unbroken trading: whole sessions, or the halves on each side of lunch."""
+        hours = self._hours
+        starts = pd.concat([hours["open"], hours["break_end"].dropna()]).sort_values()
+        ends = pd.concat([hours["close"], hours["break_start"].dropna()]).sort_values()
+        return pd.IntervalIndex.from_arrays(starts, ends, closed="left")
+
+    @property
+    def _hours(self) -> pd.DataFrame:
+        return _hours(self.exchange, self.extra_sessions, self.sunday_evenings)
+
     def _moments(self, column: str, sessions: ArrayLike) -> pd.DatetimeIndex:
         days = pd.DatetimeIndex(sessions)
-        moments = pd.DatetimeIndex(_hours(self.exchange)[column].reindex(days))
+        moments = pd.DatetimeIndex(self._hours[column].reindex(days))
         if moments.hasnans:
             day = days[moments.isna()][0]
             raise InputError(f"{day:%Y-%m-%d} is not a session of {self.exchange}.")
@@ -107,10 +141,14 @@ def first_decision(decision_times: pd.DatetimeIndex, known_at: ArrayLike) -> NDA
 
 def end_of_day(days: ArrayLike, zone: str) -> pd.DatetimeIndex:
     """The moment at which something that has only a date counts as known."""
-    midnights = pd.DatetimeIndex(days).normalize() + pd.Timedelta(days=1)
-    later_reading = np.zeros(len(midnights), dtype=bool)
-    local = midnights.tz_localize(zone, ambiguous=later_reading, nonexistent="shift_forward")
-    return _in_utc(local)
+    return localize(pd.DatetimeIndex(days).normalize() + pd.Timedelta(days=1), zone).as_unit("ns")
+
+
+def localize(clock_times: pd.DatetimeIndex, zone: str) -> pd.DatetimeIndex:
+    """A zone's clock times in UTC. Where the clocks change, the later reading is taken."""
+    later = np.zeros(len(clock_times), dtype=bool)
+    local = clock_times.tz_localize(zone, ambiguous=later, nonexistent=pd.Timedelta(hours=1))
+    return local.tz_convert("UTC")
 
 
 def _in_utc(moments: ArrayLike) -> pd.DatetimeIndex:
@@ -118,9 +156,11 @@ def _in_utc(moments: ArrayLike) -> pd.DatetimeIndex:
 
 
 @cache
-def _calendar(exchange: str) -> exchange_calendars.ExchangeCalendar:
+def _calendar(exchange: str) -> "ExchangeCalendar":
+    import exchange_calendars  # It is slow to load, and reading most files needs no calendar.
+
     try:
-        name = exchange_calendars.resolve_alias(exchange.upper())
+        name = exchange_calendars.resolve_alias(_ALIASES.get(exchange.upper(), exchange.upper()))
     except exchange_calendars.errors.InvalidCalendarName:
         raise unknown_name("exchange", exchange, exchange_calendars.get_calendar_names()) from None
     # Only an instance knows its bounds, and a short one is cheap to build.
@@ -129,10 +169,32 @@ def _calendar(exchange: str) -> exchange_calendars.ExchangeCalendar:
     return exchange_calendars.get_calendar(name, start=max(bound or earliest, earliest))
 
 
-@cache
-def _hours(exchange: str) -> pd.DataFrame:
-    hours = _calendar(exchange).schedule[["open", "close"]]
+@lru_cache(maxsize=32)
+def _hours(exchange: str, extra: tuple[pd.Timestamp, ...], sunday_evenings: bool) -> pd.DataFrame:
+    calendar = _calendar(exchange)
+    hours = calendar.schedule.apply(lambda moments: moments.dt.as_unit("ns"))
+    hours.index = pd.DatetimeIndex(hours.index.to_numpy()).as_unit("ns")
+    if extra:
+        added = _usual_hours(hours, pd.DatetimeIndex(extra).as_unit("ns"), str(calendar.tz))
+        hours = pd.concat([hours, added]).sort_index()
+    if sunday_evenings:
+        evening = _in_utc((hours.index - _SUNDAY_EVENING).tz_localize("UTC"))
+        early = hours["open"].clip(upper=pd.Series(evening, hours.index))
+        early = early.mask(early < hours["close"].shift(), hours["close"].shift())
+        hours["open"] = hours["open"].mask(hours.index.day_of_week == 0, early)
     # Where one session closes as the next opens, its bar is not known five minutes earlier.
     early = hours["open"] - DECISION_LEAD
-    hours["before_open"] = early.mask(early < hours["close"].shift(), hours["open"])
-    return hours.set_axis(pd.DatetimeIndex(hours.index.to_numpy()).as_unit("ns"))
+    return hours.assign(before_open=early.mask(early < hours["close"].shift(), hours["open"]))
+
+
+def _usual_hours(hours: pd.DataFrame, days: pd.DatetimeIndex, zone: str) -> pd.DataFrame:
+    """For each day, the clock times of the nearest session that is not a half day."""
+    length = (hours["close"] - hours["open"]).dt.total_seconds()
+    full = hours[length == length.rolling(9, min_periods=1, center=True).median()]
+    models = full.iloc[full.index.get_indexer(days, method="nearest")]
+
+    def moved(moments: pd.Series) -> pd.DatetimeIndex:
+        local = pd.DatetimeIndex(moments).tz_convert(zone).tz_localize(None)
+        return localize(local + (days - models.index), zone)
+
+    return pd.DataFrame({name: moved(moments) for name, moments in models.items()}, days)

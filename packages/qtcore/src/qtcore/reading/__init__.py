@@ -9,14 +9,16 @@ from qtcore.reading.converting import convert
 from qtcore.reading.features import read_features
 from qtcore.reading.members import read_universe
 from qtcore.reading.news import read_news
-from qtcore.reading.options import DateOrder, DecimalMark
+from qtcore.reading.options import BarStamp, DateOrder, DecimalMark, Overlap
 from qtcore.reading.prices import ImpossibleBars, ScreenedPrices, read_prices, screen_prices
 from qtcore.reading.sources import Source, source_files
 
 __all__ = [
+    "BarStamp",
     "DateOrder",
     "DecimalMark",
     "ImpossibleBars",
+    "Overlap",
     "ScreenedPrices",
     "Source",
     "convert",

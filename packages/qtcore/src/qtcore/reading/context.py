@@ -9,10 +9,10 @@ import numpy as np
 import pandas as pd
 
 from qtcore.errors import InputError
-from qtcore.reading.features import numeric_columns
+from qtcore.reading.features import numeric_columns, read_figures
 from qtcore.reading.merging import merge
 from qtcore.reading.names import CONTEXT, PRICES, key
-from qtcore.reading.numbers import read_numbers
+from qtcore.reading.numbers import is_numeric
 from qtcore.reading.options import ReadingOptions
 from qtcore.reading.sources import Source, read_tables, source_name
 from qtcore.reading.table import RawTable
@@ -60,18 +60,17 @@ def _rows(table: RawTable, subject: str) -> pd.DataFrame:
             "it was not yet known. Add a column available_at with the dates of publication."
         )
     cells: dict[str, pd.Series] = {}
-    taken = {name for names in table.options.keys.values() for name in names}
-    for label, column in numeric_columns(table, taken):
+    for label, column in numeric_columns(table, table.options.known_keys):
         words = f"{subject} {label}" if key(label) in _BAR_LIKE else label
         name = "_".join(re.findall(r"[^\W_]+", words.lower()))
         if name in cells:
             raise InputError(f"{table.name}: two columns are named {name!r}. Rename one.")
         cells[name] = column
-    if not cells:
+    if not any(map(is_numeric, cells.values())):
         raise InputError(f"{table.name} has no numeric column to use as context. Add one.")
     values = {
         name: np.where(np.isin(numbers, _MISSING_CODES), np.nan, numbers)
-        for name, numbers in zip(cells, read_numbers(table, list(cells.values())), strict=True)
+        for name, numbers in read_figures(table, cells).items()
     }
     tickers = "" if table.find("ticker") is None else with_tickers(table)[1].array
     rows = {"available_at": stamps.known_at(), "ticker": tickers, **values}

@@ -25,6 +25,8 @@ HEADER_WITHIN_ROWS = 100
 _HEAD_CHARACTERS = 1_000_000
 _BLOCK_BYTES = 16 << 20
 _DATE = re.compile(r"(19|20)\d{6}$|\d+[-/.]\d\d?[-/.]\d+")
+# MetaTrader saves history without a header.
+_METATRADER = re.compile(r"\d{4}\.\d\d\.\d\d([, ]\d\d:\d\d(:00)?)?(,[\d.]+){5,7}")
 
 Rows = list[list[str]]
 
@@ -100,6 +102,17 @@ def find_header(rows: Rows, options: ReadingOptions, name: str) -> tuple[pd.Inde
     (recognised, _), at = _best_row(rows, options)
     if not any(cell.strip() for row in rows for cell in row):
         raise InputError(f"{name} is empty.")
+    if not recognised and _METATRADER.fullmatch(",".join(rows[0])):
+        fields = [
+            "date",
+            *["time"] * (":" in rows[0][1]),
+            "open",
+            "high",
+            "low",
+            "close",
+            "tickvol",
+        ]
+        return pd.Index([*fields, "vol", "spread"][: len(rows[0])], dtype=object), 0
     if not recognised:
         expected = ", ".join(list(options.names)[:6]).replace("time, ", "")
         raise InputError(

@@ -1,23 +1,19 @@
 """Checked tables joined into one frame: oldest first, and nothing in it twice."""
 
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
 from qtcore.errors import InputError
-from qtcore.reading.options import ReadingOptions
+from qtcore.reading.options import ReadingOptions, option
+from qtcore.reading.overlaps import prefer_newer
 from qtcore.reading.table import RawTable
 
 # Turns a table into rows in Primo's form, indexed by their row in the file.
 Interpreter = Callable[[RawTable], pd.DataFrame | None]
-# Is told of a conflicting duplicate: its ticker, its time, and a message.
-Objector = Callable[[str, pd.Timestamp, str], None]
-
-
-def refuse_conflict(_ticker: str, _time: pd.Timestamp, message: str) -> None:
-    raise InputError(message)
+FAULT = "fault"
 
 
 def merge(
@@ -28,46 +24,50 @@ def merge(
     *,
     unique: bool,
     optional: Collection[str] = (),
-    on_conflict: Objector = refuse_conflict,
 ) -> pd.DataFrame:
     """One frame of all the tables' rows, sorted by time and ticker, without exact repeats.
 
-    With `unique`, rows that share a time and ticker and differ otherwise are left out and passed
-    to `on_conflict`. Tables may lack the `optional` columns, and repeats may differ in them.
+    Tables may lack the `optional` columns, and repeats may differ in them. With `unique`, rows
+    that share a time and ticker and differ otherwise are refused, or, if `FAULT` is an optional
+    column, get the refusal's message there.
     """
-    frame, place = _concatenate(_interpreted(tables, interpret), name, options, optional)
-    codes, tickers = pd.factorize(frame["ticker"], sort=True)
-    if absent := (options.wanted or set()).difference(tickers):
-        raise _nothing_for(absent, name)
-
+    parts = [
+        (replace(table, cells=pd.DataFrame()), rows)
+        for table in tables
+        if (rows := interpret(table)) is not None
+    ]
+    origins = [table for table, _ in parts]
+    if not parts:
+        _refuse_absent(options, [], name)
+        raise InputError(f"{name} holds no rows of data.")
+    _refuse_unlike(parts, optional)
+    frame = pd.concat([rows for _, rows in parts], keys=range(len(parts)))
+    del parts, rows
     time = frame.select_dtypes(["datetime", "datetimetz"]).columns[0]
-    moments, _ = pd.factorize(frame[time].array.asi8, sort=True)
-    keys = moments * len(tickers) + codes
+    if unique and options.overlap == "newer":
+        frame = prefer_newer(frame, time)
+
+    codes, tickers = pd.factorize(frame["ticker"], sort=True)
+    _refuse_absent(options, tickers, name)
+    keys = pd.factorize(frame[time].array.asi8, sort=True)[0] * len(tickers) + codes
     if (np.diff(keys) > 0).all():
-        return frame.copy()  # Its numbers may be views of a file's or the caller's own.
+        return frame.reset_index(drop=True).copy()  # Its numbers may be views of the caller's.
     order = np.argsort(keys, kind="stable")
     repeats = np.diff(keys[order]) == 0
-    tied = np.append(repeats, False) | np.append(False, repeats)
-    if tied.any():
-        rivals = frame.take(order[tied])
-        identity = [time, "ticker"]
-        values = list(frame.columns.drop([*identity, *optional], errors="ignore"))
-        rivals = rivals.sort_values([*identity, *values, *frame.columns.intersection(optional)])
-        copies = rivals.duplicated([*identity, *values]).to_numpy()
+    if (tied := np.append(repeats, False) | np.append(False, repeats)).any():
+        compared = list(dict.fromkeys([time, "ticker", *frame.columns.difference(optional, False)]))
+        rivals = frame.take(order[tied]).set_axis(order[tied])
+        rivals = rivals.sort_values([*compared, *frame.columns.intersection(optional)])
+        dropped = rivals.duplicated(compared)
         if unique:
-            distinct = rivals[~copies]
-            for position in np.flatnonzero(distinct.duplicated(identity)):
-                first, second = sorted(distinct.index[position - 1 : position + 1])
-                ticker, when = frame.at[first, "ticker"], frame.at[first, time]
-                message = (
-                    f"{place(second)}: conflicting duplicate: {ticker} at "
-                    f"{str(when).removesuffix(' 00:00:00')} has other values in {place(first)}. "
-                    "Keep one of the two."
-                )
-                on_conflict(ticker, when, message)
-            conflicting = distinct.index[distinct.duplicated(identity, keep=False)]
-            copies = copies | rivals.index.isin(conflicting)
-        order[tied] = np.where(copies, -1, rivals.index)
+            distinct = rivals.index[~dropped]
+            for at in np.flatnonzero(np.diff(keys[distinct]) == 0):
+                message = _conflict(frame.take(sorted(distinct[at : at + 2])), time, origins)
+                if FAULT not in optional:
+                    raise InputError(message)
+                frame.loc[frame.index[distinct[at]], FAULT] = message
+            dropped = rivals.duplicated([time, "ticker"])
+        order[tied] = np.where(dropped, -1, rivals.index)
         order = order[order >= 0]
     # One column at a time, so that a large frame is never held twice.
     return pd.DataFrame(
@@ -75,48 +75,33 @@ def merge(
     )
 
 
-def _interpreted(
-    tables: Iterable[RawTable], interpret: Interpreter
-) -> Iterator[tuple[RawTable, pd.DataFrame]]:
-    for table in tables:
-        rows = interpret(table)
-        if rows is not None:
-            yield replace(table, cells=pd.DataFrame()), rows
+def _conflict(pair: pd.DataFrame, time: str, origins: list[RawTable]) -> str:
+    first, second = (origins[table].place(row) for table, row in pair.index)
+    when = str(pair[time].iloc[0]).removesuffix(" 00:00:00")
+    remedy = "Keep one of the two"
+    if pair.index[0][0] != pair.index[1][0]:
+        remedy += f", or let the newer file win with {option('overlap', 'newer')}"
+    return (
+        f"{second}: conflicting duplicate: {pair['ticker'].iloc[0]} at {when} has other values in "
+        f"{first}. {remedy}."
+    )
 
 
-def _concatenate(
-    parts: Iterable[tuple[RawTable, pd.DataFrame]],
-    name: str,
-    options: ReadingOptions,
-    optional: Collection[str],
-) -> tuple[pd.DataFrame, Callable[[int], str]]:
-    """All the rows, and a way to tell where one came from."""
-    tables: list[RawTable] = []
-    frames: list[pd.DataFrame] = []
-    for table, rows in parts:
-        if frames and (odd := (set(rows.columns) ^ set(frames[0].columns)).difference(optional)):
+def _refuse_unlike(parts: list[tuple[RawTable, pd.DataFrame]], optional: Collection[str]) -> None:
+    (first_table, first), *others = parts
+    for table, rows in others:
+        odd = (set(rows.columns) ^ set(first.columns)).difference(optional)
+        if odd := {name for name in odd if rows.get(name, first.get(name)).notna().any()}:
             raise InputError(
-                f"{table.name} and {tables[0].name} do not hold the same kind of data: only one "
+                f"{table.name} and {first_table.name} do not hold the same kind of data: only one "
                 f"has {' or '.join(sorted(odd))}. Keep them apart."
             )
-        tables.append(table)
-        frames.append(rows)
-    if not frames:
-        if options.wanted:
-            raise _nothing_for(options.wanted, name)
-        raise InputError(f"{name} holds no rows of data.")
-    numbers = [rows.index for rows in frames]
-    starts = np.cumsum([0, *map(len, frames)])
-
-    def place(position: int) -> str:
-        part = np.searchsorted(starts, position, side="right") - 1
-        return tables[part].place(numbers[part][position - starts[part]])
-
-    return pd.concat(frames, ignore_index=True), place
 
 
-def _nothing_for(tickers: set[str], name: str) -> InputError:
-    shown = ", ".join(sorted(tickers)[:20]) + f" and {len(tickers) - 20} more" * (len(tickers) > 20)
-    return InputError(
-        f"{name} has no rows for {shown}. Check the spelling, add the data, or name fewer tickers."
-    )
+def _refuse_absent(options: ReadingOptions, tickers: Iterable[str], name: str) -> None:
+    if absent := sorted((options.wanted or set()).difference(tickers)):
+        shown = ", ".join(absent[:20]) + f" and {len(absent) - 20} more" * (len(absent) > 20)
+        raise InputError(
+            f"{name} has no rows for {shown}. "
+            "Check the spelling, add the data, or name fewer tickers."
+        )

@@ -8,10 +8,11 @@ from qtcore.scales import FEATURES
 Names = dict[str, tuple[str, ...]]
 
 _TICKER = ("ticker", "symbol", "tic", "tickers", "symbols", "stock symbol", "stock", "code")
+_LISTED = ("related", "ticker sentiment", "stocks", "related symbols", "related tickers")
 _MOMENT = ("timestamp", "datetime", "date", "time")
 _PUBLISHED = (
     *("published at", "time published", "published utc", "published date", "published"),
-    *("publish date", "publication date", "pub date", "created at"),
+    *("publish date", "publication date", "pub date", "created at", "created"),
 )
 _ADJUSTED = (
     *("adj close", "adjusted close", "adj close price", "adjusted close price", "close adj"),
@@ -19,16 +20,33 @@ _ADJUSTED = (
     "adjcp",
 )
 
+_BAR_TIME = (
+    *("trade date", "trading date", "session", "window start", "open time", "start time"),
+    *("gmt time", "local time", "t"),
+)
+
+
+def _quoted(field: str) -> tuple[str, ...]:
+    """A price as Polygon shortens it, and as OANDA gives it for the middle or the bid."""
+    return field[0], *(f"{side} {name}" for side in ("mid", "bid") for name in (field[0], field))
+
+
 PRICES: Names = {
-    "date": (*_MOMENT, "trade date", "trading date", "session"),
+    "date": (*_MOMENT, *_BAR_TIME),
     "time": ("time",),
-    "ticker": (*_TICKER, "name"),
-    "open": ("open", "open price", "opening price"),
-    "high": ("high", "high price"),
-    "low": ("low", "low price"),
-    "close": ("close", "close last", "close price", "closing price", "last", "last price", "price"),
+    "ticker": (*_TICKER, "instrument", "T", "name"),
+    "open": ("open", "open price", "opening price", *_quoted("open")),
+    "high": ("high", "high price", *_quoted("high")),
+    "low": ("low", "low price", *_quoted("low")),
+    "close": (
+        *("close", "close last", "close price", "closing price", "last", "last price", "price"),
+        *_quoted("close"),
+    ),
     "adj_close": _ADJUSTED,
-    "volume": ("volume", "vol"),
+    "volume": (
+        *("volume", "vol", "v", "real volume", "shares traded", "total traded quantity"),
+        *("traded quantity", "tottrdqty", "ttl trd qnty", "ttl tradg vol", "no of shares"),
+    ),
     "split": (
         "split",
         "split coefficient",
@@ -42,10 +60,18 @@ PRICES: Names = {
 NEWS: Names = {
     "published_at": (*_PUBLISHED, *_MOMENT),
     "time": ("time",),
-    "ticker": (*_TICKER, "related", "ticker sentiment"),
+    "ticker": (*_TICKER, *_LISTED),
     "headline": ("headline", "title", "article title"),
-    "summary": ("summary", "description", "text", "body", "content"),
-    "source": ("source", "source name", "publisher", "outlet", "site"),
+    "summary": ("summary", "description", "text", "teaser", "body", "content"),
+    "source": (
+        "source",
+        "source name",
+        "publisher",
+        "publisher name",
+        "outlet",
+        "site",
+        "provider",
+    ),
     # PrimoGPT's inputs hold each day's articles as JSON in these two.
     "news": ("news",),
     "press_releases": ("press releases",),
@@ -77,4 +103,6 @@ NEEDED = {"date", "open", "high", "low", "close", "published_at", "headline", "a
 @lru_cache(maxsize=4096)
 def key(name: str) -> str:
     """A name without its case, punctuation, number ("4. close") or unit ("Close (USD)")."""
+    if len(name.strip()) == 1 and name.strip().isascii() and name.isupper():
+        return name.strip()  # C, O and V are tickers, and Polygon's T is not its t.
     return re.sub(r"^\d+[a-z]?\. |[(\[](?!adj).*[)\]]\s*$|[\W_]", "", name.casefold())

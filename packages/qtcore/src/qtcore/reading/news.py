@@ -1,15 +1,16 @@
 """Articles, each with the moment at which it became known."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from functools import reduce
+from typing import Any
 
 import pandas as pd
 
 from qtcore.errors import InputError
 from qtcore.reading.merging import merge
 from qtcore.reading.names import NEWS
-from qtcore.reading.options import DateOrder, ReadingOptions, option
+from qtcore.reading.options import ReadingOptions, option
 from qtcore.reading.outlets import PRESS_RELEASE, later_reading
 from qtcore.reading.records import parse_json
 from qtcore.reading.sources import Source, read_tables, source_name
@@ -18,24 +19,23 @@ from qtcore.reading.tickers import ticker_in_name, with_tickers
 from qtcore.reading.times import NEW_YORK, read_stamps
 
 
-def read_news(
-    source: Source,
-    *,
-    ticker: str | None = None,
-    tickers: Sequence[str] | None = None,
-    timezone: str | None = None,
-    date_order: DateOrder | None = None,
-    columns: Mapping[str, str] | None = None,
-    exchange: str = "XNYS",
-) -> pd.DataFrame:
-    """Read articles from a file, a folder, a list of either, or a DataFrame.
+def read_news(source: Source, **options: Any) -> pd.DataFrame:
+    """Read articles.
 
-    The options are those of `read_prices`. The result has `published_at` in UTC, `ticker`,
-    `headline`, `summary` and `source`, oldest first, with "" for missing text. An article that
-    has only a date counts as published when that day ends.
+    Parameters
+    ----------
+    source
+        A file, a folder, a list of either, or a DataFrame.
+    **options
+        The options of `read_prices`.
+
+    Returns
+    -------
+    `published_at` in UTC, `ticker`, `headline`, `summary` and `source`, oldest first, with "" for
+    missing text. An article that has only a date counts as published when that day ends.
     """
-    options = ReadingOptions(NEWS, ticker, tickers, timezone, date_order, None, columns, exchange)
-    return merge_articles(read_tables(source, options), options, source_name(source))
+    asked = ReadingOptions(NEWS, **options)
+    return merge_articles(read_tables(source, asked), asked, source_name(source))
 
 
 def merge_articles(tables: Iterable[RawTable], options: ReadingOptions, name: str) -> pd.DataFrame:
@@ -61,17 +61,8 @@ def _unpacked(table: RawTable) -> Iterator[RawTable]:
         yield replace(table, cells=releases, zone=NEW_YORK)
     elif keys == {"symbol", "datetime", "headline", "description", "url"}:
         yield replace(table, cells=cells.assign(source=PRESS_RELEASE), zone=NEW_YORK)
-    elif "ticker_sentiment" in cells and cells["ticker_sentiment"].dtype == object:
-        tickers = cells["ticker_sentiment"].map(_mentioned)
-        yield replace(table, cells=cells.assign(ticker_sentiment=tickers))
     else:
         yield replace(table, finnhub=table.finnhub or {"datetime", "related", "source"} <= keys)
-
-
-def _mentioned(entries: object) -> str:
-    """The tickers of an article from Alpha Vantage."""
-    listed = entries if isinstance(entries, list) else []
-    return ",".join(str(entry.get("ticker", "")) for entry in listed if isinstance(entry, dict))
 
 
 def _embedded(table: RawTable, field: str) -> pd.DataFrame:
@@ -97,7 +88,11 @@ def _articles(table: RawTable) -> pd.DataFrame | None:
     if len(tickers) == 0:
         return None
     texts = {field: _text(table, field) for field in ("headline", "summary", "source")}
-    published = read_stamps(table, "published_at").known_at()
+    stamps = read_stamps(table, "published_at")
+    published = stamps.known_at()
+    # A day that ends at 00:00 UTC would be taken for the next day's date when it is read back.
+    looks_like_date = (published == published.normalize()) & stamps.dates.notna()
+    published = published.where(~looks_like_date, published - pd.Timedelta(microseconds=1))
     if table.finnhub:
         published = later_reading(published, texts["source"])
     articles = {"published_at": published, "ticker": tickers.array}

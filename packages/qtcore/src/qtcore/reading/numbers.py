@@ -1,16 +1,15 @@
 """Numbers as people write them: 1,234.5 and 1.234,5, $165.63, 2.32B, (0.5)."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-from numpy.typing import NDArray
 
+from qtcore.arrays import Floats
 from qtcore.reading.options import option
 from qtcore.reading.table import RawTable, as_arrow, as_text, is_missing
-
-Floats = NDArray[np.float64]
 
 _CURRENCY = r"[A-Z]{0,2}\$|[€£¥₹₩₽]|USD|EUR|GBP|JPY|CHF|CAD|AUD|CNY|INR|HKD"
 _PADDING = "[ \u00a0\u202f\u2009'\u2019]"
@@ -88,15 +87,14 @@ def _typed_cells(column: pd.Series) -> Floats:
 
 
 def _spelled(table: RawTable, columns: Sequence[pd.Series]) -> list[Floats]:
-    texts = [_bare(column) for column in columns]
-    fits = [_marks_that_fit(table, *pair) for pair in zip(columns, texts, strict=True)]
+    texts, fits = zip(*(_marks_that_fit(table, column) for column in columns), strict=True)
     shown = {marks[0] for marks in fits if len(marks) == 1}
 
     def convert(column: pd.Series, text: pd.Series, marks: list[str]) -> Floats:
         if len(marks) > 1 and len(shown) == 1:
             marks = list(shown)
         if len(marks) > 1:
-            table.refuse(
+            replace(table, faults=None).refuse(
                 column,
                 text.str.contains("[.,]" if table.semicolons or shown else ","),
                 "may hold a decimal mark or a thousands separator. "
@@ -108,9 +106,11 @@ def _spelled(table: RawTable, columns: Sequence[pd.Series]) -> list[Floats]:
     return list(map(convert, columns, texts, fits))
 
 
-def _marks_that_fit(table: RawTable, column: pd.Series, text: pd.Series) -> list[str]:
+def _marks_that_fit(table: RawTable, column: pd.Series) -> tuple[pd.Series, list[str]]:
+    """The column's bare numbers, and the decimal marks with which they can be read."""
+    text = _bare(column)
     marks = [table.options.decimal] if table.options.decimal else list(_SHAPES)
     misfits = {mark: text.notna() & ~text.str.fullmatch(_SHAPES[mark]) for mark in marks}
     best = min(misfits, key=lambda mark: misfits[mark].sum())
     table.refuse(column, misfits[best], f"is not a number with a decimal {best}. Correct it.")
-    return [mark for mark in marks if not misfits[mark].any()]
+    return text.mask(misfits[best]), [mark for mark in marks if misfits[mark].equals(misfits[best])]

@@ -7,11 +7,14 @@ from functools import cached_property
 from typing import Literal, get_args
 from zoneinfo import ZoneInfo, available_timezones
 
+from qtcore.clock import Clock
 from qtcore.errors import InputError, unknown_name
 from qtcore.reading.names import NEEDED, Names, key
 
 DateOrder = Literal["dmy", "mdy", "ymd"]
 DecimalMark = Literal["point", "comma"]
+BarStamp = Literal["start", "end"]
+Overlap = Literal["refuse", "newer"]
 
 
 def option(name: str, value: str) -> str:
@@ -22,7 +25,7 @@ def option(name: str, value: str) -> str:
 
 @dataclass(frozen=True)
 class ReadingOptions:
-    """The options of `read_prices`, `read_news` and `read_features`, checked."""
+    """The options that `read_prices` describes and every reader takes, checked."""
 
     names: Names
     ticker: str | None = None
@@ -32,12 +35,18 @@ class ReadingOptions:
     decimal: DecimalMark | None = None
     columns: Mapping[str, str] | None = None
     exchange: str = "XNYS"
+    bar_stamp: BarStamp | None = None
+    overlap: Overlap | None = None
 
     def __post_init__(self) -> None:
-        if self.date_order not in (None, *get_args(DateOrder)):
-            raise unknown_name("date order", str(self.date_order), get_args(DateOrder))
-        if self.decimal not in (None, *get_args(DecimalMark)):
-            raise unknown_name("decimal mark", str(self.decimal), get_args(DecimalMark))
+        for kind, value, choices in [
+            ("date order", self.date_order, DateOrder),
+            ("decimal mark", self.decimal, DecimalMark),
+            ("bar stamp", self.bar_stamp, BarStamp),
+            ("overlap", self.overlap, Overlap),
+        ]:
+            if value not in (None, *get_args(choices)):
+                raise unknown_name(kind, str(value), get_args(choices))
         for field in self.columns or {}:
             if field not in self.names:
                 raise unknown_name("column", field, self.names)
@@ -70,12 +79,12 @@ class ReadingOptions:
         } | mapped
 
     @cached_property
-    def _known(self) -> set[str]:
+    def known_keys(self) -> set[str]:
         return {name for names in self.keys.values() for name in names}
 
     def recognised(self, cells: Iterable[object]) -> int:
         """How many different column names are among the cells."""
-        return len(self._known.intersection(key(str(cell)[:80]) for cell in cells))
+        return len(self.known_keys.intersection(key(str(cell)[:80]) for cell in cells))
 
     def suffices(self, header: Iterable[object]) -> bool:
         """Whether the cells name every column that is needed."""
@@ -88,6 +97,4 @@ class ReadingOptions:
 
     @property
     def exchange_zone(self) -> str:
-        from qtcore.clock import Clock  # Calendars are slow to load, and most files need none.
-
         return Clock(self.exchange).zone

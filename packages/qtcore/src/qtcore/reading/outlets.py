@@ -5,7 +5,8 @@ An early stamp lets a back-test trade on news before it was out, so the later re
 
 import pandas as pd
 
-from qtcore.reading.times import NEW_YORK, localize
+from qtcore.clock import localize
+from qtcore.reading.times import NEW_YORK
 
 PRESS_RELEASE = "Press release"
 

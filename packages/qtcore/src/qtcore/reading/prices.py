@@ -1,34 +1,34 @@
 """Daily and intraday bars."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from functools import partial
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from qtcore.arrays import Flags, Floats
+from qtcore.arrays import Floats
 from qtcore.errors import InputError
+from qtcore.reading.bar_times import bar_times
 from qtcore.reading.corporate_actions import (
     ACTION_COLUMNS,
     action_cells,
     take_actions,
     with_adjusted_close,
 )
-from qtcore.reading.merging import Objector, merge, refuse_conflict
-from qtcore.reading.names import PRICES, key
+from qtcore.reading.merging import FAULT, merge
+from qtcore.reading.names import PRICES
 from qtcore.reading.numbers import read_numbers
-from qtcore.reading.options import DateOrder, DecimalMark, ReadingOptions
+from qtcore.reading.options import BarStamp, DateOrder, DecimalMark, Overlap, ReadingOptions
 from qtcore.reading.sources import Source, read_tables, source_name
-from qtcore.reading.table import RawTable
+from qtcore.reading.table import RawTable, as_text
 from qtcore.reading.tickers import with_tickers
-from qtcore.reading.times import Stamps, read_stamps
+from qtcore.reading.times import read_stamps
+from qtcore.reading.volumes import volume_cells, volume_unit
 
 _OHLC = ["open", "high", "low", "close"]
 # Adjusting a flat bar can leave its high a rounding error below its low.
 _ROUNDING = 1e-9
-# Daily bars are a day apart, less an early close or a change of the clocks.
-_SHORTEST_DAY = np.timedelta64(20, "h")
 
 
 class ImpossibleBars(InputError):
@@ -52,6 +52,8 @@ def read_prices(
     decimal: DecimalMark | None = None,
     columns: Mapping[str, str] | None = None,
     exchange: str = "XNYS",
+    bar_stamp: BarStamp | None = None,
+    overlap: Overlap | None = None,
 ) -> pd.DataFrame:
     """Read bars from a file, a folder, a list of either, or a DataFrame.
 
@@ -70,7 +72,13 @@ def read_prices(
     columns
         The file's names for Primo's columns, such as `{"close": "Schluss"}`.
     exchange
-        The exchange in whose zone a day begins and ends.
+        The exchange whose zone and hours the times follow.
+    bar_stamp
+        Whether intraday bars bear their "start" or their "end". By default the exchange's hours
+        tell.
+    overlap
+        With "newer", the file that reaches further wins where two disagree, and the older rows
+        are scaled to its adjustment. By default such files are refused.
 
     Returns
     -------
@@ -79,7 +87,16 @@ def read_prices(
     `split` (new shares for each old one) and `dividend` follow if the source has them.
     """
     options = ReadingOptions(
-        PRICES, ticker, tickers, timezone, date_order, decimal, columns, exchange
+        PRICES,
+        ticker,
+        tickers,
+        timezone,
+        date_order,
+        decimal,
+        columns,
+        exchange,
+        bar_stamp,
+        overlap,
     )
     return merge_bars(read_tables(source, options), options, source_name(source))
 
@@ -102,58 +119,53 @@ def screen_prices(source: Source, *, adjust: bool = True, **options: Any) -> Scr
     intraday bar is its day at the exchange.
     """
     asked = ReadingOptions(PRICES, **options)
-    faults: list[tuple[str, pd.Timestamp, str]] = []
-
-    def set_aside(ticker: str, time: pd.Timestamp, message: str) -> None:
-        local = time.tz_convert(asked.exchange_zone).tz_localize(None) if time.tz else time
-        faults.append((ticker, local.normalize(), message))
-
-    bars = merge_bars(read_tables(source, asked), asked, source_name(source), set_aside, adjust)
-    kinds = {"ticker": "str", "date": "datetime64[ns]", "message": "str"}
-    listed = pd.DataFrame(faults, columns=list(kinds)).astype(kinds)
-    return ScreenedPrices(bars, listed.sort_values(["date", "ticker"], ignore_index=True))
-
-
-def merge_bars(
-    tables: Iterable[RawTable],
-    options: ReadingOptions,
-    name: str,
-    set_aside: Objector | None = None,
-    adjust: bool = True,
-) -> pd.DataFrame:
-    """The bars of all the tables. A faulty row is refused, unless it can be `set_aside`."""
-    bars = merge(
-        tables,
-        partial(_bars, strict=set_aside is None, adjust=adjust),
-        options,
-        name,
+    rows = merge(
+        read_tables(source, asked),
+        lambda table: _bars(replace(table, faults={}), adjust),
+        asked,
+        source_name(source),
         unique=True,
-        optional=(*ACTION_COLUMNS, "fault", *(() if adjust else ["adj_close"])),
-        on_conflict=set_aside or refuse_conflict,
+        optional=(*ACTION_COLUMNS, FAULT, *(() if adjust else ["adj_close"])),
     )
-    if set_aside and "fault" in bars:
-        faults = bars.pop("fault").dropna()
-        rows = bars.loc[faults.index]
-        for fault in zip(rows["ticker"], rows.iloc[:, 0], faults, strict=True):
-            set_aside(*fault)
-        bars = bars.drop(faults.index).reset_index(drop=True)
+    messages = rows.pop(FAULT).dropna() if FAULT in rows else rows["ticker"][:0]
+    faulty = rows.loc[messages.index]
+    days = faulty.iloc[:, 0]
+    if "timestamp" in rows:
+        days = days.dt.tz_convert(asked.exchange_zone).dt.tz_localize(None).dt.normalize()
+    faults = pd.DataFrame({"ticker": faulty["ticker"], "date": days, "message": messages})
+    bars = rows.drop(messages.index).reset_index(drop=True) if len(messages) else rows
+    return ScreenedPrices(_finished(bars), faults.reset_index(drop=True))
+
+
+def merge_bars(tables: Iterable[RawTable], options: ReadingOptions, name: str) -> pd.DataFrame:
+    return _finished(merge(tables, _bars, options, name, unique=True, optional=ACTION_COLUMNS))
+
+
+def _finished(bars: pd.DataFrame) -> pd.DataFrame:
     volume = bars["volume"].to_numpy()
     if (volume == np.floor(volume)).all() and volume.max(initial=0) < 2**53:
         bars["volume"] = volume.astype(np.int64)
     return with_adjusted_close(bars)
 
 
-def _bars(table: RawTable, strict: bool, adjust: bool) -> pd.DataFrame | None:
+def _bars(table: RawTable, adjust: bool = True) -> pd.DataFrame | None:
     for field in ("date", *_OHLC):
         table.column(field)
+    if "complete" in table.keys:  # OANDA's last bar is still under way.
+        table = table.only(
+            as_text(table.columns[table.keys.index("complete")]).str.lower() != "false"
+        )
     table, tickers = with_tickers(table)
-    found = {field: table.find(field) for field in (*_OHLC, "adj_close", "volume")}
+    found = {field: table.find(field) for field in (*_OHLC, "adj_close")}
+    found["volume"] = volume_cells(table)
     cells = {field: column for field, column in found.items() if column is not None}
     cells |= action_cells(table)
     values = dict(zip(cells, read_numbers(table, list(cells.values())), strict=True))
 
     # Vendors write a row without prices for a day on which a ticker did not trade.
     traded = ~np.all([np.isnan(values[field]) for field in _OHLC], axis=0)
+    if table.faults:
+        traded |= table.cells.index.isin(table.faults)
     if not traded.any():
         return None
     if not traded.all():
@@ -162,67 +174,35 @@ def _bars(table: RawTable, strict: bool, adjust: bool) -> pd.DataFrame | None:
         values = {field: numbers[traded] for field, numbers in values.items()}
     actions = take_actions(table, values)
     if not adjust and "adj_close" in values:
-        values["adj_close"] = np.where(
-            values["adj_close"] > 0, values["adj_close"], values["close"]
-        )
-    causes: dict[int, str] = {}
-    for field, faulty, cause, error in _checks(values):
-        for row in np.flatnonzero(faulty).tolist():
-            worded = cause.format(low=values["low"][row])
-            if strict:
-                table.refuse(cells[field], faulty, worded, error)
-            causes.setdefault(row, f"{table.cell(cells[field], row)} {worded}")
+        given = values["adj_close"]
+        values["adj_close"] = np.where(given > 0, given, values["close"])
+    _check(table, cells, values)
 
-    name, times = _bar_times(read_stamps(table, "date"), tickers)
-    volume = np.nan_to_num(values.pop("volume", np.zeros(len(times))))
+    volume = np.zeros(len(tickers))
+    if "volume" in values:
+        volume = np.nan_to_num(values.pop("volume")) * volume_unit(cells["volume"])
+    name, times = bar_times(read_stamps(replace(table, faults=None), "date"), tickers, volume)
     values.setdefault("adj_close", values["close"])
-    columns = {name: times, "ticker": tickers.array, **values, "volume": volume, **actions}
-    if causes:
-        columns["fault"] = pd.Series(causes).reindex(range(len(times))).array
-    return pd.DataFrame(columns, index=table.cells.index, copy=False)
+    bars = {name: times, "ticker": tickers.array, **values, "volume": volume, **actions}
+    if table.faults:
+        bars[FAULT] = table.cells.index.map(table.faults)
+    return pd.DataFrame(bars, index=table.cells.index, copy=False)
 
 
-def _checks(values: dict[str, Floats]) -> Iterator[tuple[str, Flags, str, type[InputError]]]:
-    """Each way in which rows can be faulty: the field, the rows, the cause and its error."""
+def _check(table: RawTable, cells: dict[str, pd.Series], values: dict[str, Floats]) -> None:
     for field, numbers in values.items():
         if field == "volume":
-            yield field, numbers < 0, "is negative. Correct it.", ImpossibleBars
+            table.refuse(cells[field], numbers < 0, "is negative. Correct it.", ImpossibleBars)
             continue
-        yield field, np.isnan(numbers), "is empty. Fill it in, or remove the row.", InputError
+        table.refuse(cells[field], np.isnan(numbers), "is empty. Fill it in, or remove the row.")
         cause = "is not a positive price. Correct it, or remove the row."
-        yield field, numbers <= 0, cause, ImpossibleBars
-    inverted = values["high"] < values["low"] * (1 - _ROUNDING)
-    cause = (
-        "is below the low, {low}. Correct the row, or the header if the price columns are "
-        "mislabelled."
+        table.refuse(cells[field], numbers <= 0, cause, ImpossibleBars)
+    table.refuse(
+        cells["high"],
+        values["high"] < values["low"] * (1 - _ROUNDING),
+        lambda row: (
+            f"is below the low, {values['low'][row]}. "
+            "Correct the row, or the header if the price columns are mislabelled."
+        ),
+        ImpossibleBars,
     )
-    yield "high", inverted, cause, ImpossibleBars
-
-
-def _bar_times(stamps: Stamps, tickers: pd.Series) -> tuple[str, pd.DatetimeIndex]:
-    """Dates for bars of a day or longer, and moments for shorter ones."""
-    if stamps.all_midnight:
-        return "date", stamps.local
-    if _is_intraday(stamps, tickers):
-        return "timestamp", stamps.moments()
-    if stamps.offset.isna().all():
-        return "date", stamps.local.normalize()
-    # Midnight in Tokyo is the day before in UTC, so the date depends on the market's zone.
-    options = stamps.table.options
-    local = stamps.moments(~stamps.timeless).tz_convert(options.timezone or options.exchange_zone)
-    local = local.tz_localize(None).where(~stamps.timeless, stamps.local)
-    if options.timezone is None:
-        cause = "is a daily bar whose date depends on the market's zone. Name it with --timezone."
-        stamps.table.refuse(stamps.column, local != local.normalize(), cause)
-    return "date", local.normalize()
-
-
-def _is_intraday(stamps: Stamps, tickers: pd.Series) -> bool:
-    codes, _ = pd.factorize(tickers)
-    times = stamps.local.to_numpy()
-    order = np.lexsort((times, codes))
-    gaps = np.diff(times[order])[np.diff(codes[order]) == 0]
-    gaps = gaps[gaps > np.timedelta64(0)]
-    if len(gaps) == 0:
-        return key(str(stamps.column.name)) != "date"
-    return bool(gaps.min() < _SHORTEST_DAY)

@@ -90,7 +90,7 @@ def document_table(document: Any, name: str, options: ReadingOptions) -> RawTabl
     zone = about.get("timezone") if "lastrefreshed" in about else None
     if zone is not None and zone not in available_timezones():
         raise InputError(f"{name}: unknown time zone {zone!r}. Correct it in the Meta Data.")
-    ticker = about.get("symbol") or about.get("ticker")
+    ticker = about.get("symbol") or about.get("ticker") or about.get("instrument")
     return RawTable(name, cells.set_axis(cells.index + 1), options, "record", ticker, zone)
 
 
@@ -120,6 +120,8 @@ def _records_within(document: dict[str, Any], name: str, options: ReadingOptions
 def _frame(records: Any, name: str) -> pd.DataFrame:
     if not isinstance(records, list) or not all(isinstance(record, dict) for record in records):
         raise InputError(f"{name}: every record must be a JSON object of names and values.")
+    if records and {"mid", "bid"} & set(records[0]):  # OANDA nests its prices.
+        return pd.json_normalize(records)
     return pd.DataFrame(records)
 
 

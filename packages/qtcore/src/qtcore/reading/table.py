@@ -1,7 +1,7 @@
 """A file's cells before they are interpreted, and errors that say where a cell is."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -32,13 +32,15 @@ class RawTable:
     zone: str | None = None
     semicolons: bool = False
     finnhub: bool = False
+    # If given, faulty rows are noted here, with their messages, and not refused.
+    faults: dict[Hashable, str] | None = None
 
     @cached_property
     def keys(self) -> list[str]:
         return [key(str(name)) for name in self.cells.columns]
 
     @cached_property
-    def _columns(self) -> list[pd.Series]:
+    def columns(self) -> list[pd.Series]:
         return [column for _, column in self.cells.items()]
 
     def find(self, field: str) -> pd.Series | None:
@@ -54,7 +56,7 @@ class RawTable:
             if self.keys.count(name) > 1:
                 raise InputError(f"{self.name}: two columns are named {name!r}. Remove one.")
             if name in self.keys:
-                yield self._columns[self.keys.index(name)]
+                yield self.columns[self.keys.index(name)]
 
     def column(self, field: str) -> pd.Series:
         found = self.find(field)
@@ -69,18 +71,23 @@ class RawTable:
         return f"{self.name}, {self.unit} {row}"
 
     def refuse(
-        self, column: pd.Series, faulty: ArrayLike, cause: str, error: type[InputError] = InputError
+        self,
+        column: pd.Series,
+        faulty: ArrayLike,
+        cause: str | Callable[[int], str],
+        error: type[InputError] = InputError,
     ) -> None:
-        """Raise for the first faulty cell of a column, if there is one."""
-        if count := int(np.count_nonzero(faulty)):
-            more = f" ({count:,} {self.unit}s are affected.)" * (count > 1)
-            raise error(f"{self.cell(column, int(np.argmax(faulty)))} {cause}{more}")
-
-    def cell(self, column: pd.Series, position: int) -> str:
-        """Where a cell is and what it holds, as a message begins."""
-        value = column.iloc[position]
-        shown = "" if pd.isna(value) is True else str(value)[:60]
-        return f"{self.place(column.index[position])}: {column.name} {shown!r}"
+        """Raise for the first faulty cell of a column, or note them all in `faults`."""
+        positions = np.flatnonzero(faulty)
+        for position in positions:
+            row, value = column.index[position], column.iloc[position]
+            shown = "" if pd.isna(value) is True else str(value)[:60]
+            why = cause if isinstance(cause, str) else cause(position)
+            message = f"{self.place(row)}: {column.name} {shown!r} {why}"
+            if self.faults is None:
+                more = f" ({len(positions):,} {self.unit}s are affected.)" * (len(positions) > 1)
+                raise error(message + more)
+            self.faults.setdefault(row, message)
 
     def _lacks(self, field: str) -> InputError:
         wanted = (self.options.columns or {}).get(field, field)

@@ -18,12 +18,23 @@ _YEAR = re.compile(r"(19|20)\d\d")
 _FILLER = re.compile(
     r"data|prices?|bars|quotes|stocks?|news|features|scores|daily|adjusted|intraday|history"
     r"|historical(data)?|ohlcv?|export|table|sheet\d*|df|us|d|\d+(min|m|h|d)|[\d()-]+"
+    r"|[mh]\d\d?|d1"
+)
+_CURRENCY = "USD|EUR|JPY|GBP|CHF|CAD|AUD|NZD"
+# TradingView's "NASDAQ_AAPL, 1D", MetaTrader's "EURUSD1440" and OANDA's "EUR_USD_H1".
+_TERMINALS = re.compile(
+    r"(?:[A-Z0-9]+_)+([^\s_,]+), \d*[SDWM]?(?:[_ ].*)?"
+    rf"|([A-Z]{{3}}(?:{_CURRENCY}))(?:\d+|[MHD]\d\d?|Daily)"
+    rf"|([A-Z]{{3}}_(?:{_CURRENCY}))(?:_.*)?"
 )
 
 
 def ticker_in_name(name: str) -> str | None:
     """The ticker in a name like CRM.csv, crm_data.csv or nasdaq_BRK.B.csv, if it is plain."""
-    words = re.split(r"[_ ]+", _SUFFIXES.sub("", PurePath(name).name))
+    stem = _SUFFIXES.sub("", PurePath(name).name)
+    if found := _TERMINALS.fullmatch(stem):
+        return next(filter(None, found.groups()))
+    words = re.split(r"[_ ]+", stem)
     # Alone, D and 7203 are tickers.
     if len(words) > 1 or (words[0] != words[0].upper() and len(words[0]) > 1):
         words = [word for word in words if not _FILLER.fullmatch(word.lower())] or [
@@ -72,9 +83,11 @@ def with_tickers(table: RawTable, *, lists: bool = False) -> tuple[RawTable, pd.
         )
         tickers = pd.Series(names, index=table.cells.index)
     else:
-        tickers = _tidy(table, column)
+        tickers = _tidy(table, column.map(_named) if lists and column.dtype == object else column)
         if lists and tickers.str.contains(r"[,;|\[]").any():
             listed = tickers.reset_index(drop=True).str.findall(r"[^\s,;|'\"\[\]]+").explode()
+            if default is None:  # An empty list is news about no company.
+                listed = listed[(tickers != "[]").to_numpy()[listed.index]]
             table = replace(table, cells=table.cells.iloc[listed.index])
             tickers = as_text(listed).set_axis(table.cells.index).rename(column.name)
         if default is not None:
@@ -84,6 +97,20 @@ def with_tickers(table: RawTable, *, lists: bool = False) -> tuple[RawTable, pd.
         return table, tickers
     kept = tickers.isin(table.options.wanted).to_numpy()
     return table.only(kept), tickers[kept]
+
+
+def _named(cell: object) -> object:
+    """Alpha Vantage, Benzinga and TradingView list an article's tickers as objects."""
+    if not isinstance(cell, list | np.ndarray):
+        return cell
+    return str(
+        [
+            one.get("ticker") or one.get("symbol") or one.get("name") or ""
+            if isinstance(one, dict)
+            else one
+            for one in list(cell)
+        ]
+    )
 
 
 def _tidy(table: RawTable, column: pd.Series) -> pd.Series:

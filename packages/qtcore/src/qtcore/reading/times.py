@@ -3,6 +3,7 @@
 import re
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
@@ -10,6 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from qtcore.clock import end_of_day, localize
 from qtcore.reading.days import read_days
 from qtcore.reading.names import key
 from qtcore.reading.options import option
@@ -17,8 +19,7 @@ from qtcore.reading.table import RawTable, as_arrow, as_text, is_missing
 
 EARLIEST, LATEST = pd.Timestamp("1800-01-01"), pd.Timestamp("2200-01-01")
 NEW_YORK = "America/New_York"
-# Even times that all fall on the hour are at midnight less often than this.
-_MIDNIGHTS_BY_CHANCE = 1 / 20
+_OWN_NEWS = {"publishedat", "ticker", "headline", "summary", "source"}
 _DATE_LENGTH, _TIME_LENGTH = len("2024-01-31"), len("2024-01-31T09:30:00")
 
 _PARTS = (
@@ -70,41 +71,34 @@ class Stamps:
             self.table.refuse(self.column, naive, cause)
         return moments.where(~naive, localize(self.local, str(zone)))
 
+    @cached_property
+    def dates(self) -> pd.DatetimeIndex:
+        """The date of each row that has only a date, which programs write as a midnight; or NaT."""
+        zoned, options = self.offset.notna(), self.table.options
+        is_midnight = self.local == self.local.normalize()
+        if key(str(self.column.name)) == "availableat":  # It states the moment, as Primo writes it.
+            return self.local.where(is_midnight & ~zoned)
+        dates = self.local.where(is_midnight)
+        # In Primo's own news, a midnight at the exchange is the end of a day and not its start.
+        is_own = "publishedat" in self.table.keys and _OWN_NEWS.issuperset(self.table.keys)
+        if zoned.any() and not is_own and not self.table.finnhub:
+            moments = self.moments(among=False)
+            for zone in filter(None, (options.timezone, options.exchange_zone)):
+                local = moments.tz_convert(zone).tz_localize(None)
+                dates = dates.where(dates.notna() | (local != local.normalize()), local)
+        return dates
+
     def known_at(self) -> pd.DatetimeIndex:
-        """When each row became known. A date alone is known when that day ends."""
-        local, timeless = self._dates_in_disguise()
-        moments = self.moments(among=~timeless)
-        if not timeless.any():
-            return moments
-        from qtcore.clock import end_of_day  # Calendars are slow to load.
-
-        options = self.table.options
-        ends = end_of_day(local, options.exchange_zone)
-        if options.timezone is not None:
-            own_ends = end_of_day(local, options.timezone)
-            ends = ends.where(ends >= own_ends, own_ends)
-        return moments.where(~timeless, ends)
-
-    def _dates_in_disguise(self) -> tuple[pd.DatetimeIndex, NDArray[np.bool_]]:
-        """The clock's readings, and which of them are a date that a program wrote as midnight."""
-        naive, options = self.offset.isna(), self.table.options
-        if key(str(self.column.name)) in ("date", "timestamp") and not naive.all():
-            readings = [self.local]
-            if not naive.any():
-                zones = filter(None, (options.timezone, options.exchange_zone))
-                readings += [self.moments().tz_convert(zone).tz_localize(None) for zone in zones]
-            for local in readings:
-                if local.is_normalized:
-                    return local, np.ones(len(local), dtype=bool)
-        midnights = naive & (self.local == self.local.normalize())
-        return self.local, self.timeless | (midnights & (midnights.mean() > _MIDNIGHTS_BY_CHANCE))
-
-
-def localize(clock_times: pd.DatetimeIndex, zone: str) -> pd.DatetimeIndex:
-    """A zone's clock times in UTC. Where the clocks change, the later reading is taken."""
-    later = np.zeros(len(clock_times), dtype=bool)
-    local = clock_times.tz_localize(zone, ambiguous=later, nonexistent=pd.Timedelta(hours=1))
-    return local.tz_convert("UTC")
+        """When each row became known. A date is known when that day ends, in the latest zone."""
+        dates, options = self.dates, self.table.options
+        known = self.moments(among=dates.isna())
+        if dates.isna().all():
+            return known
+        known = known.where(self.local != dates, known + pd.Timedelta(days=1))
+        for zone in filter(None, (options.timezone, options.exchange_zone)):
+            ends = end_of_day(dates, zone)
+            known = known.where(dates.isna() | (known >= ends), ends)
+        return known
 
 
 def read_stamps(table: RawTable, field: str) -> Stamps:
@@ -112,7 +106,11 @@ def read_stamps(table: RawTable, field: str) -> Stamps:
     column = table.column(field)
     clock = table.find("time") if "time" in table.options.names else None
     for names, zone in _NAMED_ZONES.items():
-        if re.search(rf"[\W_]({names})\W*$", str((column if clock is None else clock).name), re.I):
+        if re.search(
+            rf"[\W_]({names})\W*$|^({names}) time$",
+            str((column if clock is None else clock).name),
+            re.I,
+        ):
             table = replace(table, zone=zone)
     if clock is not None and clock.name != column.name:
         day, time = as_text(column), as_text(clock)
