@@ -124,7 +124,9 @@ def test_a_headline_is_a_duplicate_only_within_its_ticker_and_session():
 def test_news_and_facts_with_only_a_date_follow_the_exchanges_own_day():
     row = pd.DataFrame({"ticker": ["ACME"], "date": "2024-07-01"})
     news, facts = row.assign(headline="x"), row.assign(name="Acme")
-    selection = select_days(news, PRICES, exchange="XTKS", companies=facts)
+    selection = select_days(
+        news, PRICES[PRICES["date"].dt.month >= 6][:30], exchange="XTKS", companies=facts
+    )
     assert headlines(selection) == {"07-02": ["x"]}
     assert selection.days[0].company == "name Acme"
 
@@ -185,3 +187,15 @@ def test_five_sessions_beyond_the_news_are_days_without_any():
 def test_what_the_data_cannot_answer_is_refused(options, message):
     with pytest.raises(InputError, match=message):
         select_days(**{"news": NEWS, "prices": PRICES} | options)
+
+
+def test_a_session_that_only_the_prices_have_is_scored():
+    saturday = PRICES[PRICES["date"] == "2024-07-05"].assign(date=pd.Timestamp("2024-07-06"))
+    assert "07-06" in headlines(select_days(NEWS, pd.concat([PRICES, saturday])))
+
+
+def test_a_faulty_price_stops_only_the_days_that_use_it():
+    prices = PRICES.assign(open=PRICES["open"].mask(PRICES["date"] == "2024-07-01", 0))
+    assert list(headlines(select_days(NEWS, prices, start="2024-07-08"))) == ["07-08", "07-09"]
+    with pytest.raises(InputError, match="not a positive price"):
+        select_days(NEWS, prices)

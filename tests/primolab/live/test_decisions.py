@@ -370,3 +370,13 @@ def test_mistakes_end_with_status_2_and_their_cause(primo, run, monkeypatch, opt
     result = primo("decide", run, "--cash", 1_000, "--session", DAY, *options.split())
     assert (result.status, result.out) == (2, "")
     assert complaint in result.err
+
+
+def test_a_session_that_only_the_prices_have_is_decided_and_seen(run, prices, features):
+    saturday = prices[prices["date"] == "2024-02-02"].assign(date=pd.Timestamp("2024-02-03"))
+    prices = pd.concat([prices, saturday])
+    options = {"features": features, "cash": 1e5}
+    assert str(decide(run, prices, session="2024-02-03", **options).session) == "2024-02-03"
+    behind = (prices["date"] == "2024-02-03") & (prices["ticker"] == prices["ticker"].iloc[0])
+    with pytest.raises(InputError, match="needs the bar of 2024-02-03"):
+        decide(run, prices[~behind], session="2024-02-05", **options)

@@ -228,9 +228,10 @@ def test_real_saved_news(real_data):
     raw = pd.DataFrame(json.loads((saved / "finnhub-company-news_AAPL.json").read_bytes()))
     news = read_news(saved / "finnhub-company-news_AAPL.json")
     for outlet, hours in {"Yahoo": 0, "CNBC": 4, "Benzinga": 13}.items():
-        stamps = raw.loc[raw["source"] == outlet, "datetime"] + 3600 * hours
+        stamps = raw.loc[raw["source"] == outlet, "datetime"]
+        stamps += 3600 * (hours + 28 * (stamps % 86_400 == 0))  # A date ends in New York.
         published = news.loc[news["source"] == outlet, "published_at"]
-        assert [moment.timestamp() for moment in published] == sorted(stamps)
+        assert [round(moment.timestamp()) for moment in published] == sorted(stamps)
 
 
 def test_real_folders(real_data):

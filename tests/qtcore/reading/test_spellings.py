@@ -268,8 +268,10 @@ def test_primos_own_features_stay_exact_at_midnight():
 
 
 @pytest.mark.parametrize("exchange", ["XNYS", "24/7", "XTKS"])
-def test_dated_news_reads_back_unchanged(exchange):
-    dated = pd.DataFrame({"date": ["2024-07-15"], "ticker": "A", "title": "Up"})
+def test_news_reads_back_unchanged(exchange):
+    dated = pd.DataFrame(
+        {"date": ["2024-07-15", "2024-07-15 20:00 ET"], "ticker": "A", "title": "Up"}
+    )
     once = read_news(dated, exchange=exchange)
     assert read_news(once, exchange=exchange).equals(once)
 

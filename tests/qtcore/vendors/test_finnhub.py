@@ -11,7 +11,7 @@ RELEASE = {"symbol": "ACME", "datetime": "2024-04-02 08:00:00", "headline": "Res
 
 def finnhub(every="5h", cap=250, zone="UTC", outlet="Yahoo", end="2024-07-01"):
     """A Finnhub that knows ACME alone, and silently keeps the newest articles up to its cap."""
-    times = pd.date_range("2024-01-01", end, freq=every, tz="UTC")[::-1]
+    times = pd.date_range("2024-01-01 00:00:07", end + " 00:00:07", freq=every, tz="UTC")[::-1]
     dated = list(
         zip(times.tz_convert(zone).strftime("%F"), times.as_unit("s").asi8.tolist(), strict=True)
     )

@@ -115,6 +115,12 @@ def convert(
     decimal: Annotated[
         str | None, typer.Option(help="point or comma, for numbers like 1,234.")
     ] = None,
+    bar_stamp: Annotated[
+        str | None, typer.Option(help="start or end: which time an intraday bar bears.")
+    ] = None,
+    overlap: Annotated[
+        str | None, typer.Option(help="newer: where files disagree, the one that ends later wins.")
+    ] = None,
     column: Annotated[
         list[str] | None,
         typer.Option(help="A column's name in the files, as in close=Last.", metavar="FIELD=NAME"),
@@ -130,11 +136,12 @@ def convert(
         "tickers": split_names(tickers),
         "timezone": timezone,
         "date_order": date_order,
+        "decimal": decimal,
+        "bar_stamp": bar_stamp,
+        "overlap": overlap,
         "columns": dict(map(_field_and_name, column or [])),
         "exchange": exchange,
     }
-    if kind is not Kind.NEWS:
-        options["decimal"] = decimal
     rows = reading.convert(kind.value, files, out, force=force, **options)
     print(f"{len(rows):,} rows of {kind} in {out}")
 

@@ -96,7 +96,7 @@ def grade_prices(features: Source, prices: Source, **scope: Unpack[Scope]) -> pd
     """
     clock = _clock(scope)
     scores = _by_session(features, scope)
-    bars = read_bars(prices, list(scores.index.unique("ticker")), clock, scope.get("timezone"))
+    bars, _ = read_bars(prices, list(scores.index.unique("ticker")), clock, scope.get("timezone"))
     tables = {}
     for ticker, rows in scores.groupby("ticker"):
         rows = rows.droplevel("ticker")

@@ -3,21 +3,36 @@
 import pandas as pd
 
 from qtcore.clock import Clock
+from qtcore.data.schedule import fit_clock
 from qtcore.errors import InputError
-from qtcore.reading import Source, read_prices
+from qtcore.reading import Source, screen_prices
 from qtcore.reading.sources import source_name
 
 
 def read_bars(
-    prices: Source, tickers: list[str], clock: Clock, timezone: str | None = None
-) -> dict[str, pd.DataFrame]:
-    """Each ticker's adjusted `open` and `close`, and its `move` from the close before.
+    prices: Source,
+    tickers: list[str],
+    clock: Clock,
+    timezone: str | None = None,
+    since: pd.Timestamp | None = None,
+) -> tuple[dict[str, pd.DataFrame], Clock]:
+    """Each ticker's adjusted `open`, `close` and `move` from the close before, and their clock.
 
     There is a row for every session from its first bar to its last, NaN where a bar is missing.
+    The clock has the sessions that only the prices know. A faulty row is refused, unless it is
+    older than the move that a decision on the day `since` sees.
     """
-    frame = read_prices(prices, tickers=tickers, timezone=timezone, exchange=clock.exchange)
+    frame, faults = screen_prices(
+        prices, tickers=tickers, timezone=timezone, exchange=clock.exchange
+    )
+    used = faults if since is None else faults[faults["date"] >= clock.shift(since, -2)]
+    if len(used):
+        raise InputError(used["message"].iloc[0])
     if "date" not in frame:
         raise InputError(f"{source_name(prices)} holds intraday bars. Give daily prices.")
+    if lost := set(tickers).difference(frame["ticker"].unique()):
+        raise InputError(faults.loc[faults["ticker"].isin(lost), "message"].iloc[0])
+    clock = fit_clock(clock, frame)
     bars = {}
     for ticker, rows in frame.set_index("date").groupby("ticker"):
         rows = rows.reindex(clock.sessions(rows.index[0], rows.index[-1]))
@@ -30,7 +45,7 @@ def read_bars(
         bars[ticker] = pd.DataFrame(
             {"open": opens, "close": close, "move": close / close.shift() - 1}
         )
-    return bars
+    return bars, clock
 
 
 def bars_around(

@@ -95,7 +95,8 @@ def select_days(
     clock = Clock(exchange, fill)
     first, last = check_period(start, end)
     articles = read_news(news, tickers=tickers, timezone=timezone, exchange=exchange)
-    bars = read_bars(prices, sorted(articles["ticker"].unique()), clock, timezone)
+    since = first or articles["published_at"].min().tz_localize(None).normalize()
+    bars, clock = read_bars(prices, sorted(articles["ticker"].unique()), clock, timezone, since)
     facts = None if companies is None else read_companies(companies, timezone, exchange)
 
     articles["session"] = clock.first_session(articles["published_at"])

@@ -23,7 +23,7 @@ from qtcore.pickling import fingerprint
 from qtcore.storage.workspace import refuse_loss, resumable
 
 # What a back-test of saved agents may change.
-SOURCES = FILES | {"tickers", "timezone", "date_order", "decimal"}
+SOURCES = FILES | {"tickers", "timezone", "date_order", "decimal", "bar_stamp", "overlap"}
 TERMS = {"cash", "cost_bps", "cost_per_order", "slippage_bps", "borrow_bps"}
 # What it keeps of their manifest.
 KEPT = ("features_from", "ablations", "fold_ends", "handovers", "refit_end")

@@ -19,6 +19,7 @@ from primolab.study.extensions import Extensions
 from primolab.study.lineup import Role
 from qtcore.clock import Day
 from qtcore.data.panel import Panel
+from qtcore.data.schedule import fit_clock
 from qtcore.errors import InputError, unknown_name
 from qtcore.reading import Source, read_features, read_prices
 from qtcore.storage.provenance import Provenance, provenance_of, read_provenance
@@ -109,6 +110,7 @@ class Desk:
                 run.manifest.refuse_moved(["prices"])
             source = data.prices if prices is None else prices
             self._prices = read_prices(source, **self._reading("prices", source))
+            self._clock = fit_clock(run.rules.clock, self._prices)
         with about("features"):
             if prices is None and features is None and news is None:
                 run.manifest.refuse_moved(["features"])
@@ -116,7 +118,7 @@ class Desk:
             self._take_features(features, model)
 
         self._briefing = lru_cache(SESSIONS_KEPT)(self._brief)
-        self._next = latest.next_session(run.rules.clock)
+        self._next = latest.next_session(self._clock)
 
     def decide(
         self,
@@ -148,7 +150,7 @@ class Desk:
                 raise unknown_name("ticker", min(strangers), run.tickers)
         if session is None:
             if latest.now() >= self._next[1]:
-                self._next = latest.next_session(run.rules.clock)
+                self._next = latest.next_session(self._clock)
             session = self._next[0]
         briefing = self._briefing(session, skipped)
         if (contestant.name, seed) not in briefing.seated:
@@ -229,7 +231,7 @@ class Desk:
             prices,
             scorer,
             tickers=[ticker for ticker in run.tickers if ticker not in skip],
-            start=latest.first_session_seen(session, rules),
+            start=latest.first_session_seen(session, rules, self._clock),
             end=session,
             timezone=self._timezone,
             **selection,
@@ -240,9 +242,9 @@ class Desk:
     def _brief(self, day: Day, skip: frozenset[str]) -> _Briefing:
         run, features, notes = self.run, self._features, list(self._notes)
         with about("session"):
-            session = latest.check_session(day, run.rules)
+            session = latest.check_session(day, run.rules, self._clock)
         with about("prices"):
-            prices = latest.known_prices(self._prices, session, run.rules.clock, skip)
+            prices = latest.known_prices(self._prices, session, self._clock, skip)
         if self._scorer:
             with about("news"):
                 features = self._score(self._scorer, prices, session, skip)
@@ -250,7 +252,9 @@ class Desk:
             if quiet := list(today.index[today == 0]):
                 notes.append(f"No article about {', '.join(quiet)} reached this session.")
         with about("prices"):
-            panel = latest.session_panel(run, prices, features, session, skip, self._indicators)
+            panel = latest.session_panel(
+                run, prices, features, session, skip, self._indicators, self._clock
+            )
         if self._features is not None:
             with about("features"):
                 notes += latest.check_features(self._features, panel, run.rules)

@@ -51,13 +51,12 @@ def next_session(clock: Clock) -> tuple[pd.Timestamp, pd.Timestamp]:
     return sessions[coming - 1 + clock.bar_lag], opens[coming]
 
 
-def check_session(day: Day, rules: Rules) -> pd.Timestamp:
+def check_session(day: Day, rules: Rules, clock: Clock) -> pd.Timestamp:
     """A session on which `rules` take a decision, and whose last bar can exist by now."""
     try:
         session = pd.Timestamp(date.fromisoformat(day) if isinstance(day, str) else day).normalize()
     except ValueError:
         raise InputError(f"The session, {day!r}, is not a day. Write it like 2024-01-31.") from None
-    clock = rules.clock
     if session not in clock.sessions():
         raise InputError(f"{session.date()} is not a session of {clock.exchange}. Choose one.")
     if rules.interval == "1w":
@@ -78,10 +77,10 @@ def check_session(day: Day, rules: Rules) -> pd.Timestamp:
     return session
 
 
-def first_session_seen(session: pd.Timestamp, rules: Rules) -> pd.Timestamp:
+def first_session_seen(session: pd.Timestamp, rules: Rules, clock: Clock) -> pd.Timestamp:
     """The earliest session whose news can reach the observation."""
     span = rules.window * (SESSIONS_PER_WEEK if rules.interval == "1w" else 1)
-    return rules.clock.shift(session, 1 - span)
+    return clock.shift(session, 1 - span)
 
 
 def known_prices(
@@ -118,6 +117,7 @@ def session_panel(
     session: pd.Timestamp,
     skip: Collection[str],
     own_indicators: Indicators | None,
+    clock: Clock,
 ) -> Panel:
     """The panel that trades `session` alone, with no ticker of `skip` to trade."""
     panel = run.rules.build_panel(
@@ -127,6 +127,7 @@ def session_panel(
         adjust=run.study.data.adjust,
         own_indicators=own_indicators,
         through=session,
+        clock=clock,
     )
     panel = panel.period(range(len(panel) - 1, len(panel)))
     traded = ~np.isin(panel.tickers, list(skip))

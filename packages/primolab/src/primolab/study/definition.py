@@ -31,7 +31,7 @@ from primorl.learner import Learner
 from primorl.registry import LEARNERS, MOVING_AVERAGE, agent_settings
 from qtcore.envs.rules import Rules
 from qtcore.errors import InputError, invalid_settings, unknown_name
-from qtcore.reading import DateOrder, DecimalMark
+from qtcore.reading import BarStamp, DateOrder, DecimalMark, Overlap
 from qtcore.settings import Settings
 
 BACKSLASHES = "a path with backslashes needs 'single quotes'"
@@ -86,6 +86,8 @@ class Data(Settings):
     timezone: str | None = None
     date_order: DateOrder | None = None
     decimal: DecimalMark | None = None
+    bar_stamp: BarStamp | None = None
+    overlap: Overlap | None = None
     price_columns: dict[str, str] | None = None  # our name for a column, and the file's
     feature_columns: dict[str, str] | None = None
 
@@ -264,7 +266,9 @@ class Study(Settings):
 
     def reading(self, kind: Literal["prices", "features"], **changes: Any) -> dict[str, Any]:
         """The options with which `read_prices` or `read_features` reads this study's files."""
-        options = self.data.model_dump(include={"tickers", "timezone", "date_order", "decimal"})
+        options = self.data.model_dump(
+            include={"tickers", "timezone", "date_order", "decimal", "bar_stamp", "overlap"}
+        )
         columns = self.data.price_columns if kind == "prices" else self.data.feature_columns
         return options | {"columns": columns, "exchange": self.market.exchange} | changes
 

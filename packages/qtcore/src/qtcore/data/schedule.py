@@ -89,7 +89,8 @@ def fit_clock(clock: Clock, prices: pd.DataFrame) -> Clock:
         strays = strays[2 * present[strays].to_numpy() >= trading]
         # Beyond the years that the calendar knows, the prices alone tell the sessions.
         _refuse_other_calendar(strays[(strays > known[0]) & (strays < known[-1])], days, clock)
-    return replace(plain, extra_sessions=tuple(strays), sunday_evenings=len(evenings) > 0)
+    extra = tuple(sorted({*clock.extra_sessions, *strays}))
+    return Clock(clock.exchange, clock.fill, extra, clock.sunday_evenings or len(evenings) > 0)
 
 
 def _days_of_intraday_bars(prices: pd.DataFrame, clock: Clock) -> pd.DataFrame:

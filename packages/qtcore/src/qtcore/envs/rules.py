@@ -81,13 +81,14 @@ class Rules(Settings):
         adjust: bool = True,
         own_indicators: Indicators | None = None,
         through: Day | None = None,
+        clock: Clock | None = None,
     ) -> Panel:
         """The panel of all history, on this market's clock and with its indicators."""
         return build_panel(
             prices,
             features,
             tickers=tickers,
-            clock=self.clock,
+            clock=clock or self.clock,
             indicators=with_own(self.indicators, own_indicators),
             interval=self.interval,
             adjust=adjust,

@@ -5,6 +5,7 @@ from dataclasses import replace
 from functools import reduce
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from qtcore.errors import InputError
@@ -90,11 +91,11 @@ def _articles(table: RawTable) -> pd.DataFrame | None:
     texts = {field: _text(table, field) for field in ("headline", "summary", "source")}
     stamps = read_stamps(table, "published_at")
     published = stamps.known_at()
-    # A day that ends at 00:00 UTC would be taken for the next day's date when it is read back.
-    looks_like_date = (published == published.normalize()) & stamps.dates.notna()
-    published = published.where(~looks_like_date, published - pd.Timedelta(microseconds=1))
     if table.finnhub:
         published = later_reading(published, texts["source"])
+    # Read back, 00:00 UTC would pass for a date, so it is missed by a microsecond.
+    nudge = np.where(stamps.dates.notna(), -1, 1) * (published == published.normalize())
+    published += nudge.astype("timedelta64[us]")
     articles = {"published_at": published, "ticker": tickers.array}
     articles |= {field: text.array for field, text in texts.items()}
     return pd.DataFrame(articles, index=table.cells.index, copy=False)
