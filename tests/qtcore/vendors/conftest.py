@@ -1,6 +1,5 @@
 """A local server in place of every vendor, and a clock that never really waits."""
 
-import inspect
 import json
 import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
@@ -10,7 +9,7 @@ from urllib.parse import parse_qsl, unquote, urlsplit
 import pandas as pd
 import pytest
 
-from qtcore.vendors import alphavantage, archive, calls, news, prices
+from qtcore.vendors import archive, calls
 
 KEY = "SECRETKEY123"
 
@@ -20,6 +19,7 @@ class Handler(BaseHTTPRequestHandler):
         vendor, address = self.server.vendor, urlsplit(self.path)
         request = {"path": unquote(address.path), **dict(parse_qsl(address.query))}
         request |= {"token": self.headers["X-Finnhub-Token"], "at": vendor.seconds}
+        request |= {"secret": self.headers["APCA-API-SECRET-KEY"]}
         vendor.requests.append(request)
         reply = vendor.mishaps.pop(0) if vendor.mishaps else None
         reply = vendor.answer(request) if reply is None else reply
@@ -58,51 +58,38 @@ def vendor(server, monkeypatch):
     def sleep(seconds):
         state.seconds += seconds
 
-    for name in ("FINNHUB", "ALPHAVANTAGE", "GITHUB"):
+    for name in ("FINNHUB", "ALPHAVANTAGE", "GITHUB", "ALPACA"):
         monkeypatch.setenv(f"PRIMO_{name}_URL", f"http://127.0.0.1:{server.server_port}")
         monkeypatch.setenv(f"{name}_API_KEY", KEY)
     monkeypatch.setenv("no_proxy", "127.0.0.1")
-    monkeypatch.setattr("yfinance.Ticker", None)
+    monkeypatch.setattr("yfinance.data.YfData.get", None)
     for module in (calls, archive):
         monkeypatch.setattr(
             module, "time", SimpleNamespace(sleep=sleep, monotonic=lambda: state.seconds)
         )
-    for module in (archive, alphavantage, prices, news):
-        monkeypatch.setattr(module, "now", lambda: state.now)
+    monkeypatch.setattr(pd.Timestamp, "now", lambda tz=None: state.now.tz_convert(tz))
     return state
 
 
 @pytest.fixture
-def yahoo(vendor, monkeypatch):
-    """A stand-in for `yfinance.Ticker`, which hides failures unless told not to, as that does."""
-    import yfinance
-    from yfinance.exceptions import YFPricesMissingError, YFTzMissingError
-    from yfinance.scrapers.history import PriceHistory
+def yahoo(monkeypatch):
+    from support.yahoo_charts import YahooCharts
 
-    days = pd.bdate_range("2020-01-01", "2025-03-31", tz="America/New_York", name="Date")
-    close = pd.Series(range(100, 100 + len(days)), days, dtype=float)
-    bars = {"Open": close - 1, "High": close + 1, "Low": close - 2, "Close": close}
-    bars = pd.DataFrame(bars | {"Adj Close": close * 0.9, "Volume": 1000})
-    state = SimpleNamespace(bars=dict.fromkeys(["CRM", "NFLX"], bars), mishaps=[], calls=[])
+    charts = YahooCharts()
+    monkeypatch.setattr("yfinance.data.YfData.get", charts.get)
+    no_cache = SimpleNamespace(lookup=lambda ticker: None, store=lambda ticker, zone: None)
+    monkeypatch.setattr("yfinance.cache.get_tz_cache", lambda: no_cache)
+    return charts
 
-    def history(ticker, **options):
-        inspect.signature(PriceHistory.history).bind(None, **options)
-        state.calls.append((ticker, options))
-        failure = state.mishaps.pop(0) if state.mishaps else None
-        if failure or ticker not in state.bars:
-            if yfinance.config.debug.hide_exceptions:
-                return pd.DataFrame()
-            raise failure or YFTzMissingError(ticker)
-        known = state.bars[ticker]
-        span = (known.index >= options["start"]) & (known.index < options["end"])
-        known = known[span & (known.index <= vendor.now)]
-        days = (pd.Timestamp(options["end"]) - pd.Timestamp(options["start"])).days
-        if options["interval"] == "1m" and (days > 8 or known.empty):
-            raise YFPricesMissingError(ticker, "")
-        return known.drop(columns="Adj Close") if options.get("auto_adjust", True) else known
 
-    def ticker(name):
-        return SimpleNamespace(history=lambda **options: history(name, **options))
+@pytest.fixture
+def as_released():
+    """Rewrite a download's record as 0.1.0 wrote it: every day of the period counts as covered."""
 
-    monkeypatch.setattr("yfinance.Ticker", ticker)
-    return state
+    def rewrite(path, start, end):
+        record = path.with_name(f"{path.name}.meta.json")
+        rows = len(path.read_text().splitlines()) - (path.suffix == ".csv")
+        facts = {"format_version": 1, "origin": json.loads(record.read_text())["origin"]}
+        record.write_text(json.dumps(facts | {"rows": rows, "start": start, "end": end}))
+
+    return rewrite

@@ -76,5 +76,7 @@ def test_a_changed_file_is_replaced_only_by_force(invented, tmp_path):
     with pytest.raises(VendorError, match="--force"):
         fetch_primogpt(tmp_path, prices=False)
     assert changed.read_text() == "mine"
+    (tmp_path / "study.toml").write_text("my study")
     fetch_primogpt(tmp_path, prices=False, force=True)
     assert changed.read_text() == "CRM_data.csv"
+    assert (tmp_path / "study.toml").read_text() == "my study"

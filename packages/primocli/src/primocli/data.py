@@ -11,12 +11,17 @@ from primocli.options import Exchange, Force, Tickers, Timezone, split_names
 from qtcore.errors import InputError
 
 app = typer.Typer()
-fetch = typer.Typer(help="Download prices, news, or PrimoGPT's public files.", no_args_is_help=True)
+fetch = typer.Typer(
+    help="Download prices, news, an index's members, or PrimoGPT's files.", no_args_is_help=True
+)
 app.add_typer(fetch, name="fetch")
 
 DOWNLOADS = Path("data/downloads")
 
-Wanted = Annotated[str, typer.Option(help="Tickers, separated by commas.", metavar="A,B")]
+Members = Annotated[
+    Path | None,
+    typer.Option(help="In place of --tickers: every member of the period.", metavar="FILE"),
+]
 Folder = Annotated[Path, typer.Option(help="The folder to write to, or to bring up to date.")]
 End = Annotated[str | None, typer.Option(help="The last day; by default today.", metavar="DAY")]
 Refetch = Annotated[bool, typer.Option("--force", help="Replace files instead of adding to them.")]
@@ -30,11 +35,12 @@ class Kind(StrEnum):
 
 @fetch.command("prices")
 def fetch_prices(
-    tickers: Wanted,
+    tickers: Tickers = None,
+    universe: Members = None,
     out: Folder = DOWNLOADS / "prices",
-    vendor: Annotated[str, typer.Option(help="yahoo or alphavantage.")] = "yahoo",
+    vendor: Annotated[str, typer.Option(help="yahoo, alpaca or alphavantage.")] = "yahoo",
     start: Annotated[
-        str | None, typer.Option(help="The first day; for daily bars, 2000-01-01.", metavar="DAY")
+        str | None, typer.Option(help="The first day; by default the vendor's.", metavar="DAY")
     ] = None,
     end: End = None,
     interval: Annotated[str, typer.Option(help="1d, 1min, 5min, 15min, 30min or 60min.")] = "1d",
@@ -43,12 +49,13 @@ def fetch_prices(
     ] = False,
     force: Refetch = False,
 ) -> None:
-    """Download bars from Yahoo (no key) or Alpha Vantage (ALPHAVANTAGE_API_KEY)."""
+    """Download bars from Yahoo (no key), Alpaca or Alpha Vantage."""
     from qtcore import vendors
 
     bars = vendors.fetch_prices(
-        split_names(tickers) or [],
+        split_names(tickers),
         out,
+        universe=universe,
         vendor=vendor,
         start=start,
         end=end,
@@ -61,9 +68,10 @@ def fetch_prices(
 
 @fetch.command("news")
 def fetch_news(
-    tickers: Wanted,
+    tickers: Tickers = None,
+    universe: Members = None,
     out: Folder = DOWNLOADS / "news",
-    vendor: Annotated[str, typer.Option(help="finnhub or alphavantage.")] = "finnhub",
+    vendor: Annotated[str, typer.Option(help="finnhub, alpaca or alphavantage.")] = "finnhub",
     start: Annotated[
         str | None, typer.Option(help="The first day; by default a year ago.", metavar="DAY")
     ] = None,
@@ -73,12 +81,13 @@ def fetch_news(
     ] = False,
     force: Refetch = False,
 ) -> None:
-    """Download articles from Finnhub (FINNHUB_API_KEY) or Alpha Vantage (ALPHAVANTAGE_API_KEY)."""
+    """Download articles from Finnhub, Alpaca or Alpha Vantage. Each needs a key."""
     from qtcore import vendors
 
     articles = vendors.fetch_news(
-        split_names(tickers) or [],
+        split_names(tickers),
         out,
+        universe=universe,
         vendor=vendor,
         start=start,
         end=end,
@@ -86,6 +95,21 @@ def fetch_news(
         force=force,
     )
     print(f"{len(articles):,} articles in {out}")
+
+
+@fetch.command("members")
+def fetch_members(
+    index: Annotated[str, typer.Argument(help="The index: sp500.")],
+    out: Annotated[Path, typer.Option(help="The file to write.")] = DOWNLOADS / "members.csv",
+    force: Force = False,
+) -> None:
+    """Download the dated list of an index's members, to use as a universe."""
+    from qtcore.vendors import members
+
+    spells = members.fetch_members(index, out, force=force)
+    latest = max(spells["start_date"].max(), spells["end_date"].max())
+    print(f"{spells['ticker'].nunique():,} past and present members in {out}")
+    print(f"From {members.INDEXES[index].credit}. Its latest change is on {latest:%Y-%m-%d}.")
 
 
 @fetch.command("primogpt")

@@ -25,6 +25,7 @@ from .simulation.markets import simulate_market as simulate_market
 from .storage.writing import write_table as write_table
 from .strategies.history import History as History
 from .strategies.history import follow as follow
+from .vendors import fetch_members as fetch_members
 from .vendors import fetch_news as fetch_news
 from .vendors import fetch_prices as fetch_prices
 from .vendors import fetch_primogpt as fetch_primogpt

@@ -2,8 +2,10 @@
 
 import logging
 import os
+import re
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
 from typing import Any, Self, TypeVar
 
 import httpx
@@ -15,31 +17,74 @@ from qtcore.remote import TransientError, excerpt, hide_keys, read_key, retry
 
 Reply = TypeVar("Reply")
 
+TIMEOUT_SECONDS = 30
+# What httpx, requests and curl say when a host cannot be reached at all.
+_NO_ROUTE = re.compile(
+    r"ConnectError|ConnectTimeout|ProxyError|DNSError|resolve|refused|to connect"
+)
+
 
 class VendorError(InputError):
     """A vendor did not give what was asked for. The message says why."""
+
+
+class NoData(VendorError):
+    """The vendor answered, and has nothing for the ticker."""
 
 
 class Blocked(VendorError):
     """A failure that every other ticker would meet too, such as a spent quota or a bad key."""
 
 
-class Passing(VendorError, TransientError):
+class TemporaryFailure(VendorError, TransientError):
     """A failure that another attempt may not meet."""
 
 
-class Unreachable(Passing, Blocked):
+class Unreachable(TemporaryFailure, Blocked):
     attempts = 3
 
 
-class Throttled(Passing, Blocked):
+class Throttled(TemporaryFailure, Blocked):
     # The waits add up to more than the minute over which vendors count calls.
     attempts = 7
-    response: httpx.Response | None = None
+    response: Any = None
+
+
+def connection_failure(vendor: str, error: Exception, keys: Iterable[str] = ()) -> VendorError:
+    """A slow or dropped reply fails one ticker. A host that is out of reach fails them all."""
+    failure = Unreachable if _NO_ROUTE.search(repr(error)) else TemporaryFailure
+    cause = excerpt(error, keys) or type(error).__name__
+    return failure(f"The connection to {vendor} failed ({cause}).")
+
+
+def transient_refusal(vendor: str, response: Any) -> VendorError | None:
+    """The failure of a reply that reports a rate limit or an outage."""
+    if response.status_code == httpx.codes.TOO_MANY_REQUESTS:
+        throttled = Throttled(f"{vendor}'s rate limit was reached (HTTP 429).")
+        throttled.response = response
+        return throttled
+    if httpx.codes.is_server_error(response.status_code):
+        return TemporaryFailure(f"{vendor} is out of order (HTTP {response.status_code}).")
+    return None
+
+
+def required_key(vendor: str, variable: str) -> str:
+    if not (key := read_key(variable)):
+        raise InputError(f"{vendor} needs a key. Set the environment variable {variable}.")
+    return key
+
+
+def address_of(variable: str, default: str) -> str:
+    """A service's address, which PRIMO_<variable>_URL replaces."""
+    setting = f"PRIMO_{variable}_URL"
+    with suppress(httpx.InvalidURL):
+        if (address := httpx.URL(os.environ.get(setting) or default)).host:
+            return str(address)
+    raise InputError(f"{setting} is not an address. Correct it, or unset it.")
 
 
 class Pacer:
-    """Keeps calls a number of seconds apart, and repeats those that fail in passing."""
+    """Keeps calls a number of seconds apart, and repeats those that fail transiently."""
 
     def __init__(self, seconds: float) -> None:
         self._seconds = seconds
@@ -61,20 +106,19 @@ class Service:
 
     name: str
     address: str
-    # PRIMO_<variable>_URL replaces the address, and <variable>_API_KEY holds the key.
+    # <variable>_API_KEY holds the key.
     variable: str
     seconds_between_calls = 0.0
     needs_key = True
 
     def __init__(self) -> None:
-        self.key = self._key() if self.needs_key else ""
+        self.key = required_key(self.name, f"{self.variable}_API_KEY") if self.needs_key else ""
         self._pacer = Pacer(self.seconds_between_calls)
-        setting = f"PRIMO_{self.variable}_URL"
-        try:
-            address = httpx.URL(os.environ.get(setting) or self.address)
-        except httpx.InvalidURL:
-            raise InputError(f"{setting} is not an address. Correct it, or unset it.") from None
-        self._http = httpx.Client(base_url=address, timeout=30, follow_redirects=not self.needs_key)
+        self._http = httpx.Client(
+            base_url=address_of(self.variable, self.address),
+            timeout=TIMEOUT_SECONDS,
+            follow_redirects=not self.needs_key,
+        )
 
     def __enter__(self) -> Self:
         logging.getLogger("httpx").addFilter(self._redact_record)
@@ -95,18 +139,9 @@ class Service:
             try:
                 response = self._http.get(path, params=params, headers=headers)
             except httpx.HTTPError as error:
-                lost = isinstance(
-                    error, httpx.ConnectError | httpx.ConnectTimeout | httpx.ProxyError
-                )
-                cause = self.quoted(str(error) or type(error).__name__)
-                failure = Unreachable if lost else Passing
-                raise failure(f"The connection to {self.name} failed ({cause}).") from None
-            if response.status_code == httpx.codes.TOO_MANY_REQUESTS:
-                throttled = Throttled(f"{self.name}'s rate limit was reached (HTTP 429).")
-                throttled.response = response
-                raise throttled
-            if response.is_server_error:
-                raise Passing(f"{self.name} is out of order (HTTP {response.status_code}).")
+                raise connection_failure(self.name, error, [self.key]) from None
+            if failure := transient_refusal(self.name, response):
+                raise failure
             return interpret(response)
 
         return self._pacer.call(once)
@@ -119,7 +154,7 @@ class Service:
         try:
             return parse_json(response.text)
         except ValueError:
-            raise Passing(f"{self.name}'s reply was not JSON.") from None
+            raise TemporaryFailure(f"{self.name}'s reply was not JSON.") from None
 
     def quoted(self, text: object) -> str:
         """A vendor's words for a message: short, on one line, and without the key."""
@@ -128,10 +163,3 @@ class Service:
     def _redact_record(self, record: logging.LogRecord) -> bool:
         record.msg, record.args = hide_keys(record.getMessage(), [self.key]), None
         return True
-
-    def _key(self) -> str:
-        variable = f"{self.variable}_API_KEY"
-        key = read_key(variable)
-        if not key:
-            raise InputError(f"{self.name} needs a key. Set the environment variable {variable}.")
-        return key

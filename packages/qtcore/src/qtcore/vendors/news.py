@@ -4,128 +4,132 @@ import os
 from collections.abc import Callable, Iterator, Sequence
 from datetime import date
 from functools import partial
-from itertools import chain
 from pathlib import Path
 
 import pandas as pd
 
-from qtcore.errors import InputError, unknown_name
+from qtcore.errors import InputError
 from qtcore.reading import read_news
 from qtcore.storage.writing import write_table
-from qtcore.vendors.alphavantage import AlphaVantage
-from qtcore.vendors.archive import (
-    DAY,
-    Archive,
-    Holding,
-    Page,
-    checked_period,
-    checked_tickers,
-    now,
-    run_jobs,
-)
-from qtcore.vendors.calls import VendorError
-from qtcore.vendors.finnhub import Finnhub
+from qtcore.vendors.archive import UNSETTLED, Archive, Download
+from qtcore.vendors.calls import NoData, VendorError
+from qtcore.vendors.interface import Page
+from qtcore.vendors.periods import DAY, Span, checked_period, days_in, spans_of, today
+from qtcore.vendors.registry import news_vendor
+from qtcore.vendors.tickers import Universe, chosen_tickers, file_stem, run_downloads
 
 Feed = Callable[[str, date, date], Iterator[Page]]
 
-VENDORS: dict[str, type[Finnhub | AlphaVantage]] = {
-    "finnhub": Finnhub,
-    "alphavantage": AlphaVantage,
-}
-# Vendors index some articles a day or two late, so the newest days are asked for again.
-_UNSETTLED = 3 * DAY
-_LONG_SILENCE = 31 * DAY
+_LONG_SILENCE = 7 * DAY
 
 
 def fetch_news(
-    tickers: Sequence[str],
+    tickers: Sequence[str] | None,
     out: str | os.PathLike[str],
     *,
+    universe: Universe | None = None,
     vendor: str = "finnhub",
     start: date | str | None = None,
     end: date | str | None = None,
     press_releases: bool = False,
     force: bool = False,
 ) -> pd.DataFrame:
-    """Download articles to `out/TICKER.jsonl`, or add to those files, and return them.
+    """Download articles to `out/TICKER.jsonl`, or add to those files.
 
-    The default period is the last year. Finnhub also gives each company's profile and, on a paid
-    plan, its press releases. Failures and `force` are as in `fetch_prices`.
+    Finnhub also gives each company's profile. Failures are as in `fetch_prices`.
+
+    Parameters
+    ----------
+    tickers, out, universe, force
+        As in `fetch_prices`.
+    vendor
+        "finnhub", "alpaca" or "alphavantage".
+    start, end
+        The first and the last day. The default period is the last year.
+    press_releases
+        Also fetch Finnhub's press releases, which need a paid plan.
+
+    Returns
+    -------
+    All that the tickers' files now hold, as `read_news` gives it.
     """
-    if vendor not in VENDORS:
-        raise unknown_name("vendor of news", vendor, VENDORS)
-    if press_releases and vendor != "finnhub":
-        raise InputError("Only Finnhub has press releases. Leave out --press-releases.")
-    first, last = checked_period(start, end, now().date() - 365 * DAY)
-    folder, names = Path(out), checked_tickers(tickers)
+    client = news_vendor(vendor)
+    if press_releases and not hasattr(client, "press_releases"):
+        raise InputError(f"{client.name} has no press releases. Leave out --press-releases.")
+    first, last = checked_period(start, end, today() - 365 * DAY)
+    period = first, max(first, min(last, today()))
+    folder, chosen = Path(out), chosen_tickers(tickers, universe, period)
+    archives: list[Archive] = []
 
-    jobs: dict[str, Callable[[], str]] = {}
-    paths = []
-    with VENDORS[vendor]() as source:
+    def archive(ticker: str, kind: str = "news", suffix: str = "") -> Archive:
+        path = folder / f"{file_stem(ticker)}{suffix}.jsonl"
+        archives.append(Archive(path, f"{client.name}'s {kind}", read_news, force))
+        return archives[-1]
 
-        def job(ticker: str, feed: Feed, kind: str, name: str) -> Callable[[], str]:
-            paths.append(folder / f"{name}.jsonl")
-            archive = Archive(paths[-1], f"{source.name}'s {kind}", read_news, force)
-            return partial(_update, archive, feed, ticker, first, last, needed=kind == "news")
-
-        for ticker in names:
-            jobs[ticker] = job(ticker, source.news, "news", ticker)
-            if not isinstance(source, Finnhub):
-                continue
-            profile = folder / "companies" / f"{ticker}.csv"
-            if force or not profile.exists():
-                jobs[f"{ticker} profile"] = partial(_save_profile, source, ticker, profile)
-            if press_releases:
-                releases = job(
-                    ticker, source.press_releases, "press releases", f"{ticker}_releases"
+    with client() as source:
+        downloads: dict[str, Callable[[], str]] = {}
+        news = {ticker: archive(ticker) for ticker in chosen}
+        for ticker in sorted(news, key=lambda ticker: news[ticker].updated_at()):
+            downloads[ticker] = partial(_update, news[ticker], source.news, ticker, period)
+            profile = folder / "companies" / f"{file_stem(ticker)}.csv"
+            if hasattr(source, "profile") and (force or not profile.exists()):
+                downloads[f"{ticker} profile"] = partial(_profile, source.profile, ticker, profile)
+            if press_releases and hasattr(source, "press_releases"):
+                releases = archive(ticker, "press releases", "_releases")
+                downloads[f"{ticker} press releases"] = partial(
+                    _update, releases, source.press_releases, ticker, period, needed=False
                 )
-                jobs[f"{ticker} press releases"] = releases
-        run_jobs(jobs)
-    return read_news([path for path in paths if path.exists()])
+        run_downloads(downloads, absent_ok=universe is not None)
+    if paths := [one.path for one in archives if one.path.exists()]:
+        return read_news(paths)
+    raise VendorError(f"{client.name} has news for none of the members. Check their tickers.")
 
 
-def _update(
-    archive: Archive, feed: Feed, ticker: str, start: date, end: date, *, needed: bool
-) -> str:
+def _update(archive: Archive, feed: Feed, ticker: str, period: Span, *, needed: bool = True) -> str:
     stored = archive.stored()
-    if stored and stored.start <= start and end <= stored.end:
+    if stored and days_in(*period) <= _surely_covered(stored):
         return "up to date"
-    before = list(stored.parts) if stored else []
-    if stored:
-        start, end = min(start, stored.start), max(end, stored.end)
+    download = Download(*period)
+    for earlier in filter(None, [stored, archive.drafted()]):
+        download.start = min(download.start, earlier.start)
+        download.end = max(download.end, earlier.end)
+        download.covered |= _surely_covered(earlier)
+        download.parts += earlier.parts
+    missing = spans_of(days_in(download.start, download.end) - download.covered)
+    archive.extend(download, (page for span in missing for page in feed(ticker, *span)))
 
-    holding = archive.drafted()
-    if holding is None or holding.start > start:
-        holding = Holding(start, start - DAY)
-    holding.parts += before
-    since = holding.end + DAY
-    if stored and since <= stored.end:
-        covered: list[Page] = [(None, stored.end)]
-        earlier = feed(ticker, since, stored.start - DAY) if since < stored.start else []
-        later = feed(ticker, stored.end + DAY, end) if stored.end < end else []
-        pages: Iterator[Page] = chain(earlier, covered, later)
-    else:
-        pages = feed(ticker, since, end)
-    archive.extend(holding, pages, settled=now().date() - _UNSETTLED)
-
-    if not holding.parts:
-        nothing = f"{archive.origin} has nothing from {start} to {end}"
+    if not download.parts:
+        nothing = f"{archive.origin} has nothing from {download.start} to {download.end}"
         if needed:
-            raise VendorError(f"{nothing}. Check the ticker, and how far back your plan reaches.")
+            raise NoData(f"{nothing}. Check the ticker, and how far back your plan reaches.")
         return nothing
-    articles = archive.rows(holding)
-    archive.publish(holding)
-    report = f"{len(articles) - sum(map(len, before)):,} new articles in {archive.path}"
-    oldest = articles["published_at"].min().date()
-    if needed and oldest - start > _LONG_SILENCE:
-        report += f"; none is older than {oldest}, and your plan may reach no further back"
+    added = len(archive.rows(download)) - (len(stored.parts[0]) if stored else 0)
+    report = f"{added:,} new articles in {archive.path}"
+    settled = days_in(download.start, min(download.end, today() - UNSETTLED))
+    for first, last in spans_of(settled - download.covered):
+        if last - first >= _LONG_SILENCE:
+            report += (
+                f"; your plan may not reach {first} to {last}, which is not counted as fetched"
+            )
+    # Days before the first that was served are asked for again only if a command names them.
+    oldest = download.parts[0]["published_at"].min().date()
+    download.start = max(download.start, min([oldest, *download.covered]))
+    archive.publish(download)
     return report
 
 
-def _save_profile(finnhub: Finnhub, ticker: str, path: Path) -> str:
-    profile = finnhub.profile(ticker)
-    if not profile:
-        return "Finnhub has none"
-    # Finnhub does not say since when a profile has been true, so it counts from today.
-    write_table(pd.DataFrame([{"ticker": ticker, "as_of": now().date(), **profile}]), path)
+def _surely_covered(download: Download) -> set[date]:
+    """Format 1 counted days beyond a plan's reach as covered, so its long silences do not count."""
+    if download.format_version > 1:
+        return download.covered
+    silent = download.covered.difference(download.parts[0]["published_at"].dt.date)
+    long = [days_in(*span) for span in spans_of(silent) if span[1] - span[0] >= _LONG_SILENCE]
+    return download.covered.difference(*long)
+
+
+def _profile(ask: Callable[[str], dict[str, str]], ticker: str, path: Path) -> str:
+    if not (facts := ask(ticker)):
+        return "the vendor has none"
+    # Nothing says since when a profile has been true, so it counts from today.
+    write_table(pd.DataFrame([{"ticker": ticker, "as_of": today(), **facts}]), path)
     return f"saved in {path}"

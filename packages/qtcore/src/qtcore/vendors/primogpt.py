@@ -5,15 +5,13 @@ import os
 from datetime import date
 from functools import partial
 from pathlib import Path
-from urllib.parse import quote
-
-import httpx
 
 from qtcore.storage.files import refuse_overwrite, sha256, shipped, written_whole
 from qtcore.storage.provenance import Provenance, provenance_path
-from qtcore.vendors.archive import run_jobs
-from qtcore.vendors.calls import Service, VendorError
+from qtcore.vendors.calls import VendorError
+from qtcore.vendors.clients.github import GitHub
 from qtcore.vendors.prices import fetch_prices
+from qtcore.vendors.tickers import run_downloads
 
 COMMIT = "5a0954871134cc95b6c83f498d214e796736b99c"
 # The authors' own, then a fork that holds the same commit.
@@ -39,36 +37,29 @@ _START, _END = date(2020, 1, 1), date(2025, 2, 28)
 _STUDY_PREFIX = "../downloads/primogpt/"
 
 
-class GitHub(Service):
-    name = "GitHub"
-    address = "https://raw.githubusercontent.com"
-    variable = "GITHUB"
-    needs_key = False
-
-    def file(self, path: str) -> bytes:
-        def content(response: httpx.Response) -> bytes | None:
-            return response.content if response.is_success else None
-
-        for repository in REPOSITORIES:
-            found = self.get(quote(f"/{repository}/{COMMIT}/{path}"), content)
-            if found is not None:
-                return found
-        raise VendorError(f"GitHub does not serve {path} from {' or '.join(REPOSITORIES)}.")
-
-
 def fetch_primogpt(
     out: str | os.PathLike[str], *, prices: bool = True, force: bool = False
 ) -> Path:
     """Download the authors' features and instruction data, and Yahoo's prices to go with them.
 
-    Returns the path of a study on them, ready for `primo run`. Files that are already there and
-    intact are not downloaded again, and a study that is there is left as it is.
+    Parameters
+    ----------
+    out
+        The folder. Intact files are not downloaded again, and a study there is never replaced.
+    prices
+        Whether to fetch the prices too.
+    force
+        Replace data files that were changed.
+
+    Returns
+    -------
+    The path of a study on the files, ready for `primo run`.
     """
     folder = Path(out)
     with GitHub() as github:
-        run_jobs({name: partial(_download, github, name, folder, force) for name in CHECKSUMS})
+        run_downloads({name: partial(_download, github, name, folder, force) for name in CHECKSUMS})
     study = folder / "study.toml"
-    if force or not study.exists():
+    if not study.exists():
         text = shipped("studies/primogpt.toml").read_text(encoding="utf-8")
         with written_whole(study) as draft:
             draft.write_text(text.replace(_STUDY_PREFIX, ""), encoding="utf-8")
@@ -82,7 +73,7 @@ def _download(github: GitHub, name: str, folder: Path, force: bool) -> str:
     intact = path.is_file() and sha256(path) == CHECKSUMS[name]
     if not intact:
         refuse_overwrite(path, force)
-        content = github.file(f"{FOLDERS[kind]}/{file}")
+        content = github.file(REPOSITORIES, f"{COMMIT}/{FOLDERS[kind]}/{file}")
         if hashlib.sha256(content).hexdigest() != CHECKSUMS[name]:
             raise VendorError("The download does not match its checksum, and was discarded.")
         with written_whole(path) as draft:

@@ -32,6 +32,7 @@ def series(request, scale=1):
             "4. close": close,
         }
         bars[stamp] |= {"5. adjusted close": close * 0.75} if "ADJ" in request["function"] else {}
+        bars[stamp] |= {"8. split coefficient": 1} if "ADJ" in request["function"] else {}
         bars[stamp] = {name: str(value) for name, value in bars[stamp].items()} | {"6. volume": "9"}
     about = {"2. Symbol": request["symbol"], "3. Last Refreshed": "", "5. Time Zone": "US/Eastern"}
     return {"Meta Data": about, "Time Series (x)": bars}
@@ -40,11 +41,53 @@ def series(request, scale=1):
 def test_daily_bars_are_adjusted_unless_asked_otherwise(vendor, tmp_path):
     vendor.answer = series
     bars = fetch_prices(["IBM"], tmp_path, vendor="alphavantage", start="2023-02-01")
-    assert bars.iloc[0].tolist() == [pd.Timestamp("2023-02-01"), "IBM", 32, 64, 16, 32, 24, 9]
+    assert bars.iloc[0].tolist() == [pd.Timestamp("2023-02-01"), "IBM", 32, 64, 16, 32, 24, 9, 1]
     free = fetch_prices(["IBM"], tmp_path / "free", vendor="alphavantage", adjusted=False)
     assert free["date"].tolist() == pd.bdate_range("2024-02-17", "2024-07-01").tolist()
     asked = [(request["function"], request["outputsize"]) for request in vendor.requests]
     assert asked == [("TIME_SERIES_DAILY_ADJUSTED", "full"), ("TIME_SERIES_DAILY", "compact")]
+
+
+@pytest.mark.parametrize(("last", "joins"), [("02-20", True), ("02-13", True), ("02-02", False)])
+def test_a_stale_free_file_is_updated_while_the_free_bars_join_it(vendor, tmp_path, last, joins):
+    """The last 100 bars begin on 13 February."""
+    free = {"vendor": "alphavantage", "adjusted": False}
+    vendor.answer = series
+    fetch_prices(["IBM"], tmp_path, start="2023-10-02", end=f"2024-{last}", **free)
+    vendor.answer = lambda request: PAID if request["outputsize"] == "full" else series(request)
+    vendor.requests.clear()
+    if joins:
+        bars = fetch_prices(["IBM"], tmp_path, **free)
+        assert bars["date"].tolist() == pd.bdate_range("2023-10-02", "2024-07-01").tolist()
+        assert len(vendor.requests) == 1
+    else:
+        with pytest.raises(VendorError, match="A free key gets the last 100 bars"):
+            fetch_prices(["IBM", "MSFT"], tmp_path, **free)
+        assert read_prices(tmp_path / "IBM.csv")["date"].max() == pd.Timestamp("2024-02-02")
+        assert (tmp_path / "MSFT.csv").exists()
+
+
+def test_a_daily_quota_reaches_every_ticker_in_turn(vendor, tmp_path):
+    vendor.answer = series
+    for _ in range(3):
+        vendor.mishaps = [None, QUOTA]
+        with pytest.raises(VendorError, match="daily quota"):
+            fetch_prices(["A", "B", "C"], tmp_path, vendor="alphavantage", adjusted=False)
+    assert set(read_prices(tmp_path)["ticker"]) == {"A", "B", "C"}
+
+
+def test_a_coin_has_news_and_finished_bars(vendor, tmp_path):
+    story = {"title": "Up", "time_published": "20240603T101500"}
+    bar = {"1. open": "2", "2. high": "3", "3. low": "1", "4. close": "2", "5. volume": "0.5"}
+    days = dict.fromkeys(["2024-07-01", "2024-06-30", "2024-06-29"], bar)
+    about = {"2. Digital Currency Code": "BTC", "7. Time Zone": "UTC"}
+    vendor.mishaps = [{"feed": [story]}, {"Meta Data": about, "Time Series (Digital)": days}]
+    news = fetch_news(["CRYPTO:BTC"], tmp_path / "news", vendor="alphavantage")
+    bars = fetch_prices(["crypto:btc"], tmp_path, vendor="alphavantage")
+    assert (vendor.requests[0]["tickers"], vendor.requests[1]["symbol"]) == ("CRYPTO:BTC", "BTC")
+    assert {*news["ticker"], *bars["ticker"]} == {"CRYPTO:BTC"}
+    assert bars["date"].dt.day.tolist() == [29, 30]
+    assert (tmp_path / "news/CRYPTO_BTC.jsonl").exists()
 
 
 def test_intraday_months_resume_after_the_quota_is_spent(vendor, tmp_path):

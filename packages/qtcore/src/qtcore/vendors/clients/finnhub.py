@@ -9,13 +9,15 @@ import httpx
 from qtcore.progress import console
 from qtcore.reading.outlets import PRESS_RELEASE
 from qtcore.reading.times import NEW_YORK
-from qtcore.vendors.archive import DAY, Page
 from qtcore.vendors.calls import Blocked, Service, VendorError
-from qtcore.vendors.replies import articles_in
+from qtcore.vendors.interface import NewsVendor, Page
+from qtcore.vendors.periods import DAY, Span, today, windows
 
 Records = list[dict[str, Any]]
 
-_WINDOW = 30 * DAY
+_WINDOW_DAYS = 30
+# A free key reaches back a year, give or take the margin. Older days come back empty.
+_FREE_DEPTH, _MARGIN = 365 * DAY, 2 * DAY
 # Replies are cut off without a word near 250 articles, and for some users sooner.
 _SURELY_WHOLE = 50
 _NEARLY_FULL = 200
@@ -30,7 +32,7 @@ _PROFILE = {
 }
 
 
-class Finnhub(Service):
+class Finnhub(Service, NewsVendor):
     name = "Finnhub"
     address = "https://finnhub.io/api/v1"
     variable = "FINNHUB"
@@ -40,8 +42,10 @@ class Finnhub(Service):
         def ask(first: date, last: date) -> Records:
             return self._records(self._span("/company-news", ticker, first, last))
 
-        for records, through in _windows(ask, ticker, start, end):
-            yield articles_in(records, self.name, ticker, "UTC", finnhub=True), through
+        for records, days in _served(ask, ticker, start, end):
+            # These two keys tell the reader that the stamps are Finnhub's, and need correcting.
+            marked = [{"related": "", "source": ""} | record for record in records]
+            yield Page(self.articles(ticker, marked, "UTC"), days)
 
     def press_releases(self, ticker: str, start: date, end: date) -> Iterator[Page]:
         def ask(first: date, last: date) -> Records:
@@ -49,8 +53,8 @@ class Finnhub(Service):
             listed = reply.get("majorDevelopment") or [] if isinstance(reply, dict) else None
             return [record | {"source": PRESS_RELEASE} for record in self._records(listed)]
 
-        for records, through in _windows(ask, ticker, start, end):
-            yield articles_in(records, self.name, ticker, NEW_YORK), through
+        for days in windows(start, end, _WINDOW_DAYS):
+            yield Page(self.articles(ticker, _all_records(ask, ticker, *days), NEW_YORK), days)
 
     def profile(self, ticker: str) -> dict[str, str]:
         """What Finnhub says about a company. It is empty for funds and unknown tickers."""
@@ -84,29 +88,39 @@ class Finnhub(Service):
         return self.get(path, interpret, params, {"X-Finnhub-Token": self.key})
 
 
-def _windows(
+def _served(
     ask: Callable[[date, date], Records], ticker: str, start: date, end: date
-) -> Iterator[tuple[Records, date]]:
-    """All the records of each window of days, oldest window first.
+) -> Iterator[tuple[Records, Span]]:
+    """The records of each window, and those of its days that the plan is known to reach."""
+    horizon = today() - _FREE_DEPTH
+    reached = horizon + _MARGIN
+    for first, last in windows(start, end, _WINDOW_DAYS):
+        records = _all_records(ask, ticker, first, last)
+        if older := [day for day in map(_day, records) if day and day < horizon - _MARGIN]:
+            reached = min(reached, *older)
+        yield records, (max(first, reached), last)
 
-    A reply that is cut off keeps its newest records. So a large one is followed by a request that
-    ends on its oldest day, which finds the rest wherever the cap lies.
+
+def _all_records(
+    ask: Callable[[date, date], Records], ticker: str, first: date, last: date
+) -> Records:
+    """A reply that is cut off keeps its newest records.
+
+    So a large one is followed by a request that ends on its oldest day, which finds the rest
+    wherever the cap lies.
     """
-    while start <= end:
-        through = last = min(start + _WINDOW - DAY, end)
-        records: Records = []
-        while last >= start:
-            reply = ask(start, last)
-            dated = [(day, record) for record in reply if (day := _day(record))]
-            records += [record for _, record in dated]
-            if len(reply) < _SURELY_WHOLE or not dated:
-                break
-            oldest = min(day for day, _ in dated)
-            if oldest >= last and len(reply) >= _NEARLY_FULL:
-                console.print(f"{ticker}: one day fills a reply, so {last} may be incomplete.")
-            last = max(oldest, start) if last > max(oldest, start) else last - DAY
-        yield records, through
-        start = through + DAY
+    records: Records = []
+    while last >= first:
+        reply = ask(first, last)
+        dated = [(day, record) for record in reply if (day := _day(record))]
+        records += [record for _, record in dated]
+        if len(reply) < _SURELY_WHOLE or not dated:
+            break
+        oldest = min(day for day, _ in dated)
+        if oldest >= last and len(reply) >= _NEARLY_FULL:
+            console.print(f"{ticker}: one day fills a reply, so {last} may be incomplete.")
+        last = max(oldest, first) if last > max(oldest, first) else last - DAY
+    return records
 
 
 def _day(record: dict[str, Any]) -> date | None:

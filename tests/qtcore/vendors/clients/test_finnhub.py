@@ -119,6 +119,35 @@ def test_an_interrupted_fetch_resumes_and_shows_no_partial_file(vendor, tmp_path
     assert spans(vendor)[0][0] == "2024-03-31"
 
 
+def free_plan(vendor, paid):
+    def answer(request):
+        horizon = str((vendor.now - pd.Timedelta(days=365)).date())
+        return paid(request | {"from": max(request.get("from", ""), horizon)})
+
+    return answer
+
+
+@pytest.mark.parametrize("case", ["fresh", "released", "stale"])
+def test_days_beyond_a_free_plan_are_fetched_once_it_is_paid(
+    vendor, as_released, tmp_path, capsys, case
+):
+    paid = vendor.answer = finnhub("20h")
+    if case == "stale":
+        fetch_news(["ACME"], tmp_path, start="2024-03-01", end="2024-03-09")
+    vendor.now = pd.Timestamp("2025-05-01", tz="America/New_York")
+    vendor.answer = free_plan(vendor, paid)
+    assert len(fetch_news(["ACME"], tmp_path, **SPRING)) < len(paid.between(*SPRING.values()))
+    assert "to 2024-05-02, which is not counted as fetched" in capsys.readouterr().err
+    if case == "released":
+        as_released(tmp_path / "ACME.jsonl", **SPRING)
+
+    vendor.answer = paid
+    assert stamps(fetch_news(["ACME"], tmp_path, **SPRING)) == paid.between(*SPRING.values())
+    vendor.requests.clear()
+    fetch_news(["ACME"], tmp_path, **SPRING)
+    assert not vendor.requests
+
+
 def test_a_rate_limit_is_waited_out(vendor, tmp_path):
     vendor.answer, vendor.mishaps = finnhub(), [(429, b"Slow down", {"Retry-After": 45})]
     fetch_news(["ACME"], tmp_path, **SPRING)

@@ -9,13 +9,18 @@ import httpx
 import pandas as pd
 
 from qtcore.progress import console
-from qtcore.reading.times import NEW_YORK
-from qtcore.vendors.archive import DAY, Page, now
+from qtcore.reading.times import NEW_YORK, localize
 from qtcore.vendors.calls import Blocked, Service, Throttled, VendorError
-from qtcore.vendors.replies import articles_in, bars_in
+from qtcore.vendors.interface import NewsVendor, Page, PriceVendor
+from qtcore.vendors.periods import DAY, Span, today
 
-# The 100 bars of a compact reply reach at least this far back.
-COMPACT_DAYS = 135
+# The 100 bars of a compact reply reach at least the first of these days back, and may the second.
+_COMPACT_SURELY, _COMPACT_PERHAPS = 135 * DAY, 160 * DAY
+_COLUMNS = {
+    "adjusted close": "adj_close",
+    "split coefficient": "split",
+    "dividend amount": "dividend",
+}
 # A page of news holds 1,000 articles, or 50 where that limit is not honoured.
 _SMALLEST_PAGE = 50
 _MINUTE = "%Y%m%dT%H%M"
@@ -30,24 +35,23 @@ _NOTICES: dict[str, tuple[type[VendorError], str]] = {
 }
 
 
-class AlphaVantage(Service):
+class AlphaVantage(Service, PriceVendor, NewsVendor):
     name = "Alpha Vantage"
     address = "https://www.alphavantage.co"
     variable = "ALPHAVANTAGE"
     seconds_between_calls = 1.1
 
     def __init__(self, interval: str = "1d", adjusted: bool = True) -> None:
-        super().__init__()
-        self.interval = interval
-        self.adjusted = adjusted
+        Service.__init__(self)
+        PriceVendor.__init__(self, interval, adjusted)
+        if interval == "1d" and not adjusted:
+            self.default_start = today() - _COMPACT_SURELY
 
     def bars(self, ticker: str, start: date, end: date) -> Iterator[Page]:
         if self.interval == "1d":
-            function = "TIME_SERIES_DAILY_ADJUSTED" if self.adjusted else "TIME_SERIES_DAILY"
-            size = "compact" if (now().date() - start).days <= COMPACT_DAYS else "full"
-            yield self._series(function, ticker, outputsize=size), end
+            yield self._daily(ticker, (start, end))
             return
-        for month in pd.period_range(start, end, freq="M"):
+        for month in pd.period_range(start, max(start, min(end, today())), freq="M"):
             bars = self._series(
                 "TIME_SERIES_INTRADAY",
                 ticker,
@@ -56,7 +60,8 @@ class AlphaVantage(Service):
                 outputsize="full",
                 adjusted=str(self.adjusted).lower(),
             )
-            yield bars, min(month.end_time.date(), end)
+            days = max(month.start_time.date(), start), min(month.end_time.date(), end)
+            yield self.bar_page(ticker, bars, days)
 
     def news(self, ticker: str, start: date, end: date) -> Iterator[Page]:
         """Pages from the oldest on. There is no cursor, so each starts where the last ended."""
@@ -73,23 +78,46 @@ class AlphaVantage(Service):
             if not isinstance(feed, list):
                 raise VendorError(f"{self.name}'s reply holds no news feed.")
             # The zone is not documented. Of UTC and New York, this is the later reading.
-            articles = articles_in(feed, self.name, ticker, NEW_YORK)
+            articles = self.articles(ticker, feed, NEW_YORK)
             if articles is None or len(feed) < _SMALLEST_PAGE:
-                yield articles, end
+                yield Page(articles, (start, end))
                 return
             newest = articles["published_at"].max().tz_convert(NEW_YORK).tz_localize(None)
-            yield articles, min(newest.date() - DAY, end)
+            yield Page(articles, (start, min(newest.date() - DAY, end)))
             if newest.floor("min") <= since:
                 console.print(f"{ticker}: one minute fills a reply; {since} may be incomplete.")
             since = max(newest.floor("min"), since + pd.Timedelta(minutes=1))
-        yield None, end
+        yield Page(None, (start, end))
 
-    def _series(self, function: str, ticker: str, **params: str) -> pd.DataFrame | None:
-        reply = self._query(function, symbol=ticker, **params)
+    def _daily(self, ticker: str, days: Span) -> Page:
+        if (coin := ticker.removeprefix("CRYPTO:")) != ticker:
+            bars = self._series("DIGITAL_CURRENCY_DAILY", coin, market="USD")
+            return self.bar_page(ticker, bars, days, close=pd.Timedelta(days=1))
+        function = "TIME_SERIES_DAILY_ADJUSTED" if self.adjusted else "TIME_SERIES_DAILY"
+        age = today() - days[0]
+        # The full history is paid for, so it is asked for only if the last 100 bars fall short.
+        if age <= _COMPACT_PERHAPS:
+            bars = self._series(function, ticker, outputsize="compact")
+            if age <= _COMPACT_SURELY or len(bars) < 100 or bars.index.min().date() <= days[0]:
+                return self.bar_page(ticker, bars, days)
+        return self.bar_page(ticker, self._series(function, ticker, outputsize="full"), days)
+
+    def _series(self, function: str, symbol: str, **params: str) -> pd.DataFrame:
+        reply = self._query(function, symbol=symbol, **params)
         series = [bars for label, bars in reply.items() if label.startswith("Time Series")]
         if not series:
             raise VendorError(f"{self.name}'s reply holds no time series.")
-        return bars_in(reply, self.name, ticker) if series[0] else None
+        try:
+            about = reply.get("Meta Data", {})
+            zone = next((about[key] for key in about if key.endswith("Time Zone")), NEW_YORK)
+            bars = pd.DataFrame.from_dict(series[0], orient="index").astype(float)
+            bars.index = localize(pd.to_datetime(bars.index), zone).tz_convert(zone)
+        except (ValueError, TypeError, LookupError, AttributeError) as error:
+            raise VendorError(
+                f"{self.name}'s bars are unreadable ({self.quoted(error)})."
+            ) from None
+        # Its names are numbered, as in "4. close".
+        return bars.rename(columns=lambda name: name.partition(". ")[2]).rename(columns=_COLUMNS)
 
     def _query(self, function: str, **params: str) -> dict[str, Any]:
         def interpret(response: httpx.Response) -> dict[str, Any]:
@@ -110,6 +138,12 @@ class AlphaVantage(Service):
             meaning for words, meaning in _NOTICES.items() if re.search(words, notice, re.I)
         )
         message = f'{self.name}\'s {cause} ({function}: "{self.quoted(notice)}").'
+        if "paid" in cause and function == "TIME_SERIES_DAILY":
+            # Other tickers may need no more than a free key gets.
+            return VendorError(
+                f"{message} A free key gets the last 100 bars, which do not reach the start or "
+                "join the file. Give a later --start, with another --out or --force."
+            )
         if "paid" in cause and function.startswith("TIME_SERIES"):
             message += " Yahoo needs no key, and --unadjusted gets a free key 100 daily bars."
         return failure(message)

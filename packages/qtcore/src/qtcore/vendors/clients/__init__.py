@@ -1,0 +1,1 @@
+"""One module for each vendor. `qtcore.vendors.registry` gives each its name."""
