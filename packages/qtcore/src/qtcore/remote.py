@@ -29,8 +29,8 @@ def retry(
     call: Callable[[], Reply],
     *,
     attempts: int = 7,
-    sleep: Callable[[float], object] = time.sleep,
-    announce: Callable[[BaseException], object] = lambda error: None,
+    sleep: Callable[[float], None] = time.sleep,
+    announce: Callable[[BaseException], None] = lambda error: None,
 ) -> Reply:
     """Repeat a call while it fails transiently, and raise its last error.
 

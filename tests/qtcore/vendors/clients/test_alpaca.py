@@ -4,7 +4,6 @@ import traceback
 from types import SimpleNamespace
 from uuid import uuid4
 
-import numpy as np
 import pandas as pd
 import pytest
 
@@ -44,7 +43,7 @@ class AlpacaStandIn:
                 action("ACME", EX_DIVIDEND, 21, rate=0.25, special=False, foreign=False)
             ],
         }
-        self.updates = pd.date_range("2024-06-01", "2024-07-01", freq="5h", tz="UTC")
+        self.updates = pd.date_range("2024-06-01 00:07", "2024-07-01", freq="5h", tz="UTC")
 
     def __call__(self, request):
         symbols = request["symbols"].split(",")
@@ -195,9 +194,7 @@ def test_news_counts_from_its_last_update_and_resumes_midway(alpaca, vendor, tmp
     local = alpaca.updates.tz_convert(NEW_YORK).strftime("%F")
     wanted = alpaca.updates[(local >= JUNE["start"]) & (local <= JUNE["end"])]
     assert news["headline"].tolist() == [f"Acme's story of {time}" for time in wanted]
-    exact = wanted.hour % 4 != 0  # The readers may take a midnight for a date, which is later.
-    assert (news["published_at"] >= wanted).all()
-    assert np.array_equal(news["published_at"][exact], wanted[exact])
+    assert news["published_at"].tolist() == wanted.tolist()
     assert set(news["ticker"]) == {"ACME"}
     assert read_news(tmp_path).equals(news)
 

@@ -190,6 +190,16 @@ def test_news_is_paged_by_time(vendor, tmp_path, limit):
     assert news["published_at"][0] == pd.Timestamp("2024-06-01 04:00:30Z")
 
 
+def test_a_page_that_ends_at_midnight_skips_nothing(vendor, tmp_path):
+    times = pd.date_range(end="2024-06-04", periods=50, freq="min")
+    times = [*times, pd.Timestamp("2024-06-04 09:00")]
+    feed = [{"title": str(time), "time_published": f"{time:%Y%m%dT%H%M%S}"} for time in times]
+    vendor.answer = lambda request: {
+        "feed": [one for one in feed if one["time_published"] >= request["time_from"]][:50]
+    }
+    assert len(fetch_news(["IBM"], tmp_path, vendor="alphavantage", start="2024-06-01")) == 51
+
+
 @pytest.mark.parametrize(
     "reply", [{"items": "0", "feed": []}, {"Information": "No articles found."}]
 )

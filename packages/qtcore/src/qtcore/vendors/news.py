@@ -10,13 +10,14 @@ import pandas as pd
 
 from qtcore.errors import InputError
 from qtcore.reading import read_news
+from qtcore.reading.sources import Source
 from qtcore.storage.writing import write_table
 from qtcore.vendors.archive import UNSETTLED, Archive, Download
 from qtcore.vendors.calls import NoData, VendorError
 from qtcore.vendors.interface import Page
 from qtcore.vendors.periods import DAY, Span, checked_period, days_in, spans_of, today
 from qtcore.vendors.registry import news_vendor
-from qtcore.vendors.tickers import Universe, chosen_tickers, file_stem, run_downloads
+from qtcore.vendors.tickers import chosen_tickers, file_stem, run_downloads
 
 Feed = Callable[[str, date, date], Iterator[Page]]
 
@@ -27,7 +28,7 @@ def fetch_news(
     tickers: Sequence[str] | None,
     out: str | os.PathLike[str],
     *,
-    universe: Universe | None = None,
+    universe: Source | None = None,
     vendor: str = "finnhub",
     start: date | str | None = None,
     end: date | str | None = None,

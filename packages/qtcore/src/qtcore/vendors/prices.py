@@ -12,16 +12,19 @@ import pandas as pd
 
 from qtcore.errors import unknown_name
 from qtcore.reading import read_prices
+from qtcore.reading.sources import Source
 from qtcore.vendors.archive import Archive, Download
 from qtcore.vendors.calls import NoData, VendorError
 from qtcore.vendors.interface import INTERVALS, Page, PriceVendor
 from qtcore.vendors.periods import DAY, checked_period, days_in
 from qtcore.vendors.registry import price_vendor
-from qtcore.vendors.tickers import Universe, chosen_tickers, file_stem, run_downloads
+from qtcore.vendors.tickers import chosen_tickers, file_stem, run_downloads
 
 _OVERLAP = 5 * DAY
 # Above the noise in Yahoo's adjusted closes, and below a dividend of a cent on a $1,000 share.
 _SAME_PRICE = 5e-6
+
+_read_bars = partial(read_prices, bar_stamp="start")
 
 
 class _HistoryChanged(Exception):
@@ -32,7 +35,7 @@ def fetch_prices(
     tickers: Sequence[str] | None,
     out: str | os.PathLike[str],
     *,
-    universe: Universe | None = None,
+    universe: Source | None = None,
     vendor: str = "yahoo",
     start: date | str | None = None,
     end: date | str | None = None,
@@ -77,7 +80,7 @@ def fetch_prices(
         chosen = chosen_tickers(tickers, universe, (max(first, source.earliest), last))
         origin = f"{source.name}'s {'' if adjusted else 'unadjusted '}{interval} bars"
         archives = {
-            ticker: Archive(Path(out) / f"{file_stem(ticker)}.csv", origin, read_prices, force)
+            ticker: Archive(Path(out) / f"{file_stem(ticker)}.csv", origin, _read_bars, force)
             for ticker in chosen
         }
         queue = sorted(chosen, key=lambda ticker: archives[ticker].updated_at())
@@ -87,7 +90,7 @@ def fetch_prices(
             absent_ok=universe is not None,
         )
     if paths := [archive.path for archive in archives.values() if archive.path.exists()]:
-        return read_prices(paths)
+        return _read_bars(paths)
     raise VendorError(f"{source.name} has bars for none of the members. Check their tickers.")
 
 

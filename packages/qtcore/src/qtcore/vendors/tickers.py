@@ -1,6 +1,5 @@
 """Which tickers a download is for, and working through them."""
 
-import os
 import re
 from collections.abc import Callable, Mapping, Sequence
 from datetime import date
@@ -10,17 +9,16 @@ import pandas as pd
 from qtcore.errors import InputError
 from qtcore.progress import console, progress_bar
 from qtcore.reading import read_universe
+from qtcore.reading.sources import Source
 from qtcore.vendors.calls import Blocked, NoData, VendorError
 from qtcore.vendors.periods import DAY, Span
-
-Universe = str | os.PathLike[str] | pd.DataFrame
 
 _TICKER = re.compile(r"([A-Z]+:|\^)?[A-Z0-9][A-Z0-9.=&_-]{0,23}")
 _MOST_NAMED = 20
 
 
 def chosen_tickers(
-    tickers: Sequence[str] | None, universe: Universe | None, period: Span
+    tickers: Sequence[str] | None, universe: Source | None, period: Span
 ) -> dict[str, date | None]:
     """The named tickers, or else the members of the period, each with its last day if it left."""
     if universe is None:

@@ -102,7 +102,8 @@ class Alpaca(PriceVendor, NewsVendor):
                 records = list(map(_article, listed or []))
             articles = self.articles(ticker, records, "UTC")
             if articles is not None:
-                newest = articles["published_at"].max().tz_convert(NEW_YORK).date()
+                # Not from the articles: the reader may have put their times later.
+                newest = pd.Timestamp(records[-1]["published_at"]).tz_convert(NEW_YORK).date()
                 yield Page(articles, (start, min(newest - DAY, end)))
         yield Page(None, (start, end))
 

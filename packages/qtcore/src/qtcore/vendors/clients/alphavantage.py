@@ -82,7 +82,8 @@ class AlphaVantage(Service, PriceVendor, NewsVendor):
             if articles is None or len(feed) < _SMALLEST_PAGE:
                 yield Page(articles, (start, end))
                 return
-            newest = articles["published_at"].max().tz_convert(NEW_YORK).tz_localize(None)
+            # Not from the articles: the reader may have put their times later.
+            newest = pd.Timestamp(max(str(article.get("time_published")) for article in feed))
             yield Page(articles, (start, min(newest.date() - DAY, end)))
             if newest.floor("min") <= since:
                 console.print(f"{ticker}: one minute fills a reply; {since} may be incomplete.")
