@@ -53,7 +53,7 @@ def test_an_open_outside_the_range_and_a_missing_volume_are_accepted(tmp_path):
         ({"News Relevance": [-1, 0]}, "row 1: News Relevance '-1' is off its scale, 0 to 2"),
         ({"own": ["1", "high"]}, "row 2: own 'high' is not a number"),
         ({"own": [1, -1e39]}, "row 2: own '-1e.39' is beyond 3.4e.38"),
-        ({"sentiment": ["Positive", "Glum"]}, "row 2: sentiment 'Glum' is not a number"),
+        ({"sentiment": ["Positive", "Glum"]}, "row 2: sentiment 'Glum' is no known word"),
         ({"own": [1, 2], "articles": [1, 0.5]}, "row 2: articles '0.5' is not a count"),
         ({"own": [1, 2], "articles": 1, "available_at": "2024-01-11"}, "row 2: conflicting dup"),
         ({"note": ["a", "b"]}, "no numeric column"),

@@ -259,6 +259,7 @@ def test_each_midnight_is_a_date_however_few_they_are(column, zone):
 
 def test_a_date_ends_no_sooner_than_in_its_own_zone():
     assert published("2024-07-15 00:00-07:00") == ["2024-07-16 07:00"]
+    assert published("2024-07-15", column="Date (ET)", exchange="XTKS") == ["2024-07-16 04:00"]
 
 
 def test_primos_own_features_stay_exact_at_midnight():
@@ -345,6 +346,7 @@ def test_daily_bars_stamped_in_another_zone_keep_their_markets_date():
 
     assert dates("America/New_York") == [15, 16]
     assert dates("Asia/Tokyo", timezone="Asia/Tokyo") == [15, 16]
+    assert dates("Asia/Tokyo", timezone="America/New_York", exchange="XTKS") == [15, 16]
     assert dates("America/New_York", "16:00", timezone="America/New_York") == [15, 16]
     with pytest.raises(InputError, match="depends on the market's zone"):
         dates("Asia/Tokyo")

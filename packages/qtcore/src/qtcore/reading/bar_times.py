@@ -29,7 +29,7 @@ def bar_times(stamps: Stamps, tickers: pd.Series, volume: Floats) -> tuple[str, 
     if len(moments) < 2 or options.bar_stamp == "start":
         return "timestamp", moments[codes]
     clock, length = Clock(options.exchange), moments.to_series().diff().mode().iloc[0]
-    activity = np.bincount(codes, volume.clip(0) if volume.any() else None)
+    activity = np.bincount(codes, volume.clip(0) if volume.any() else None).astype(float)
     if options.bar_stamp == "end" or _stamped_at_end(moments, activity, length, clock):
         moments = _starts(moments, length, clock)
     return "timestamp", moments[codes]
@@ -59,12 +59,13 @@ def _sessions(stamps: Stamps) -> pd.DatetimeIndex:
     local = evening = stamps.local
     if zoned:
         moments = stamps.moments(~stamps.timeless)
-        local, evening = (
+        local, at_exchange, evening = (
             moments.tz_convert(zone).tz_localize(None).where(~stamps.timeless, stamps.local)
-            for zone in (options.timezone or options.exchange_zone, NEW_YORK)
+            for zone in (options.timezone or options.exchange_zone, options.exchange_zone, NEW_YORK)
         )
-        if local.is_normalized:
-            return local
+        for dates in (local, at_exchange):
+            if dates.is_normalized:
+                return dates
     weekdays = set(evening.day_of_week)
     opens_next_day = (evening.hour >= _EVENING_HOUR).all() and not weekdays & {_FRIDAY, _SATURDAY}
     if opens_next_day and (zoned or _SUNDAY in weekdays):

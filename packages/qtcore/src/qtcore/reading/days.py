@@ -1,7 +1,9 @@
 """Dates in any common spelling. The order of day and month is never guessed."""
 
 import re
-from datetime import date
+from collections.abc import Iterable
+from contextlib import suppress
+from datetime import datetime
 from functools import lru_cache
 
 import numpy as np
@@ -11,27 +13,14 @@ import pyarrow as pa
 from qtcore.reading.options import option
 from qtcore.reading.table import RawTable
 
-_PARTS = {
-    "Y": r"(?P<year>\d{4})",
-    "yy": r"(?P<year>\d\d)",
-    "y": r"(?P<year>\d{4}|\d\d)",
-    "m": r"(?P<month>\d\d?)",
-    "b": r"(?P<month>[A-Z]{3})[A-Z]*",
-    "d": r"(?P<day>\d\d?)(?:ST|ND|RD|TH|日)?",
-    "compact": r"(?P<year>\d{4})(?P<month>\d\d)(?P<day>\d\d)",
-}
-_WEEKDAY = r"(?:(?:MON|TUE|WED|THU|FRI|SAT|SUN)[A-Z]*[ .,]+)?"
-_MONTHS = ["JAN", "FEB", "MAR", "APR", "MAY", "JUN", "JUL", "AUG", "SEP", "OCT", "NOV", "DEC"]
+# A weekday, the ending of an ordinal, and all but three letters of a month say nothing new.
+_PADDING = re.compile(
+    r"^(MON|TUE|WED|THU|FRI|SAT|SUN)[A-Z]*|(?<=\d)(ST|ND|RD|TH|日)|(?<=[A-Z]{3})[A-Z]+"
+)
+_SEPARATORS = re.compile(r"[ /.,年月-]+|(?<=^\d{4})(?=\d{4}$)|(?<=^\d{6})(?=\d\d$)")
+_NAMED = ("%b %d %Y", "%d %b %Y", "%Y %b %d", "%d %b %y", "%b %d %y")
+_ORDERED = {"dmy": "%d %m {year}", "mdy": "%m %d {year}", "ymd": "%y %m %d"}
 _LAST_YEAR_OF_TWO_DIGITS = 2059
-
-
-def _pattern(spelling: str) -> re.Pattern[str]:
-    shape = "[ /.,年月-]+".join(_PARTS[part] for part in spelling.split())
-    return re.compile(rf"{_WEEKDAY}{shape}\.?", re.ASCII)
-
-
-_PLAIN = list(map(_pattern, ("Y m d", "Y b d", "d b y", "b d y", "compact")))
-_ORDERED = {"dmy": _pattern("d m y"), "mdy": _pattern("m d y"), "ymd": _pattern("yy m d")}
 
 
 def read_days(table: RawTable, column: pd.Series, text: pa.Array) -> pd.DatetimeIndex:
@@ -71,19 +60,17 @@ def read_days(table: RawTable, column: pd.Series, text: pa.Array) -> pd.Datetime
 @lru_cache(maxsize=2**16)
 def _readings(cell: str) -> bytes:
     """A cell's date if it is plain, and then its date in each order, as NumPy stores them."""
-    plain = next(filter(None, (pattern.fullmatch(cell) for pattern in _PLAIN)), None)
-    matches = [plain, *(pattern.fullmatch(cell) for pattern in _ORDERED.values())]
-    return np.array(list(map(_date, matches)), "datetime64[s]").tobytes()
+    text = _SEPARATORS.sub(" ", _PADDING.sub("", cell)).strip()
+    plain = _date(text, _NAMED if text.isupper() else ["%Y %m %d"])
+    year = "%Y" if text[-4:].isdigit() else "%y"
+    others = [None if plain else _date(text, [way.format(year=year)]) for way in _ORDERED.values()]
+    return np.array([plain, *others], "datetime64[s]").tobytes()
 
 
-def _date(found: re.Match[str] | None) -> date | None:
-    if found is None:
-        return None
-    year, month = int(found["year"]), found["month"]
-    if len(found["year"]) == 2:
-        year = _LAST_YEAR_OF_TWO_DIGITS - (_LAST_YEAR_OF_TWO_DIGITS - year) % 100
-    try:
-        number = int(month) if month.isdigit() else _MONTHS.index(month) + 1
-        return date(year, number, int(found["day"]))
-    except ValueError:
-        return None
+def _date(text: str, spellings: Iterable[str]) -> datetime | None:
+    for spelling in spellings:
+        with suppress(ValueError):
+            day = datetime.strptime(text, spelling)
+            too_late = "%y" in spelling and day.year > _LAST_YEAR_OF_TWO_DIGITS
+            return day.replace(year=day.year - 100 * too_late)
+    return None

@@ -146,7 +146,10 @@ def _feature_columns(table: RawTable) -> dict[str, pd.Series]:
     features = {name: column for name in FEATURES if (column := table.find(name)) is not None}
     labels = [column for column in table.columns if _is_sentiment_in_words(column)]
     if (sentiment := features.get("sentiment", labels[0] if labels else None)) is not None:
-        features["sentiment"] = _as_numbers(sentiment, _MOODS)
+        features["sentiment"] = numbers = _as_numbers(sentiment, _MOODS)
+        if numbers is not sentiment:
+            cause = "is no known word. Write a number, or positive, neutral or negative."
+            table.refuse(sentiment, numbers.str.contains(r"^\D+$") & ~is_missing(numbers), cause)
     taken = table.options.known_keys | (_BAR if keys >= _OHLC else set())
     for label, column in numeric_columns(table, taken):
         name = "_".join(label.lower().split())

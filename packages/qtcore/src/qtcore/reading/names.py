@@ -12,7 +12,7 @@ _LISTED = ("related", "ticker sentiment", "stocks", "related symbols", "related 
 _MOMENT = ("timestamp", "datetime", "date", "time")
 _PUBLISHED = (
     *("published at", "time published", "published utc", "published date", "published"),
-    *("publish date", "publication date", "pub date", "created at", "created"),
+    *("publish date", "publication date", "pub date", "created at"),
 )
 _ADJUSTED = (
     *("adj close", "adjusted close", "adj close price", "adjusted close price", "close adj"),
@@ -58,7 +58,7 @@ PRICES: Names = {
     "dividend": ("dividend", "dividend amount", "dividends", "div cash", "ex dividend"),
 }
 NEWS: Names = {
-    "published_at": (*_PUBLISHED, *_MOMENT),
+    "published_at": (*_PUBLISHED, *_MOMENT, "created"),
     "time": ("time",),
     "ticker": (*_TICKER, *_LISTED),
     "headline": ("headline", "title", "article title"),

@@ -178,7 +178,7 @@ def _bars(table: RawTable, adjust: bool = True) -> pd.DataFrame | None:
         values["adj_close"] = np.where(given > 0, given, values["close"])
     _check(table, cells, values)
 
-    volume = np.zeros(len(tickers))
+    volume: Floats = np.zeros(len(tickers))
     if "volume" in values:
         volume = np.nan_to_num(values.pop("volume")) * volume_unit(cells["volume"])
     name, times = bar_times(read_stamps(replace(table, faults=None), "date"), tickers, volume)

@@ -1,6 +1,5 @@
 """A file's cells before they are interpreted, and errors that say where a cell is."""
 
-import math
 from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -79,7 +78,7 @@ class RawTable:
     ) -> None:
         """Raise for the first faulty cell of a column, or note them all in `faults`."""
         positions = np.flatnonzero(faulty)
-        for position in positions:
+        for position in map(int, positions):
             row, value = column.index[position], column.iloc[position]
             shown = "" if pd.isna(value) is True else str(value)[:60]
             why = cause if isinstance(cause, str) else cause(position)
@@ -124,13 +123,10 @@ def as_text(column: pd.Series) -> pd.Series:
 def as_words(column: pd.Series) -> pd.Series:
     """Cells as text, with 7203 where a workbook or a column with gaps holds the number 7203.0."""
     if column.dtype == object or pd.api.types.is_float_dtype(column):
-        cells = [f"{cell:.15g}" if _is_number(cell) else cell for cell in column]
-        column = pd.Series(cells, column.index, dtype=object, name=column.name)
+        column = column.map(
+            lambda cell: f"{cell:.15g}" if isinstance(cell, float) else cell, "ignore"
+        )
     return column.astype(_TEXT)
-
-
-def _is_number(cell: object) -> bool:
-    return isinstance(cell, float) and not math.isnan(cell)
 
 
 def is_missing(text: pd.Series) -> pd.Series:

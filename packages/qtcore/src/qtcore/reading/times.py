@@ -95,7 +95,7 @@ class Stamps:
         if dates.isna().all():
             return known
         known = known.where(self.local != dates, known + pd.Timedelta(days=1))
-        for zone in filter(None, (options.timezone, options.exchange_zone)):
+        for zone in filter(None, (self.table.zone, options.timezone, options.exchange_zone)):
             ends = end_of_day(dates, zone)
             known = known.where(dates.isna() | (known >= ends), ends)
         return known
