@@ -10,7 +10,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from qtcore import InputError, read_features, read_news, read_prices
-from qtcore.reading import ImpossibleBars, limits
+from qtcore.reading import ImpossibleBars
+from qtcore.reading.formats import limits
 
 HEAD = "A title\n\ndate,open,high,low,close,volume\n2024-01-11,2,3,1,2,9\n\n"
 LAYOUTS = sorted((Path(__file__).parent / "layouts").iterdir())

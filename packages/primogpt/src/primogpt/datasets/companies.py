@@ -5,13 +5,13 @@ import pandas as pd
 from qtcore.clock import first_decision
 from qtcore.errors import InputError
 from qtcore.reading import Source
+from qtcore.reading.cells.tickers import with_tickers
+from qtcore.reading.cells.times import read_stamps
 from qtcore.reading.merging import merge
 from qtcore.reading.names import NEWS, ROW_NUMBER, key
 from qtcore.reading.options import ReadingOptions
 from qtcore.reading.sources import read_tables, source_name
 from qtcore.reading.table import RawTable, as_text
-from qtcore.reading.tickers import with_tickers
-from qtcore.reading.times import read_stamps
 
 _NAMES = {"as_of": ("as of", "as of date", "date"), "time": ("time",), "ticker": NEWS["ticker"]}
 

@@ -1,7 +1,7 @@
 """Prices, news and features, from files as people save them: read rightly, or refused.
 
-Every source takes one path: `sources` opens each file as a `RawTable` of raw cells, `names`
-finds its columns, `numbers` and `times` interpret them, and `merging` joins the checked tables.
+Every source takes one path. `sources` opens each file with one of the `formats` as a `RawTable`,
+`names` finds its columns, `cells` interprets them, and `merging` joins the checked tables.
 """
 
 from qtcore.reading.context import read_context
@@ -10,7 +10,7 @@ from qtcore.reading.features import read_features
 from qtcore.reading.members import read_universe
 from qtcore.reading.news import read_news
 from qtcore.reading.options import BarStamp, DateOrder, DecimalMark, Overlap
-from qtcore.reading.prices import ImpossibleBars, ScreenedPrices, read_prices, screen_prices
+from qtcore.reading.prices.bars import ImpossibleBars, ScreenedPrices, read_prices, screen_prices
 from qtcore.reading.sources import Source, source_files
 
 __all__ = [

@@ -9,15 +9,15 @@ import numpy as np
 import pandas as pd
 
 from qtcore.errors import InputError
+from qtcore.reading.cells.numbers import is_numeric
+from qtcore.reading.cells.tickers import subject_of_name, with_tickers
+from qtcore.reading.cells.times import read_stamps
 from qtcore.reading.features import numeric_columns, read_figures
 from qtcore.reading.merging import merge
 from qtcore.reading.names import CONTEXT, PRICES, key
-from qtcore.reading.numbers import is_numeric
 from qtcore.reading.options import ReadingOptions
 from qtcore.reading.sources import Source, read_tables, source_name
 from qtcore.reading.table import RawTable
-from qtcore.reading.tickers import subject_of_name, with_tickers
-from qtcore.reading.times import read_stamps
 
 _BAR_FIELDS = ("open", "high", "low", "close", "adj_close", "volume")
 _BAR_LIKE = {key(name) for field in _BAR_FIELDS for name in PRICES[field]} | {"value"}

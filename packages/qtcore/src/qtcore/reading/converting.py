@@ -11,7 +11,7 @@ from qtcore.errors import unknown_name
 from qtcore.progress import console
 from qtcore.reading.features import read_features
 from qtcore.reading.news import read_news
-from qtcore.reading.prices import read_prices
+from qtcore.reading.prices.bars import read_prices
 from qtcore.reading.sources import Source, source_files
 from qtcore.storage.files import refuse_overwrite, written_whole
 from qtcore.storage.provenance import Provenance, provenance_path, read_provenance

@@ -9,14 +9,14 @@ import pandas as pd
 
 from qtcore.arrays import Floats
 from qtcore.errors import InputError
+from qtcore.reading.cells.numbers import is_numeric, read_numbers
+from qtcore.reading.cells.tickers import with_tickers
+from qtcore.reading.cells.times import read_stamps
 from qtcore.reading.merging import merge
 from qtcore.reading.names import ROW_NUMBER, SCORES, key
-from qtcore.reading.numbers import is_numeric, read_numbers
 from qtcore.reading.options import ReadingOptions
 from qtcore.reading.sources import Source, read_tables, source_name
 from qtcore.reading.table import RawTable, as_text, is_missing
-from qtcore.reading.tickers import with_tickers
-from qtcore.reading.times import read_stamps
 from qtcore.scales import FEATURES, SCALES
 
 # Beside its scores, a PrimoGPT file holds the day's price and return.

@@ -6,12 +6,12 @@ import numpy as np
 import pandas as pd
 
 from qtcore.errors import InputError
+from qtcore.reading.cells.tickers import with_tickers
+from qtcore.reading.cells.times import read_stamps
 from qtcore.reading.names import MEMBERS
 from qtcore.reading.options import ReadingOptions
 from qtcore.reading.sources import Source, read_tables, source_name
 from qtcore.reading.table import RawTable, as_text, is_missing
-from qtcore.reading.tickers import with_tickers
-from qtcore.reading.times import read_stamps
 
 _STILL_A_MEMBER = r"(?i)present|current|.*9999.*"
 

@@ -1,6 +1,6 @@
 """Articles, each with the moment at which it became known."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import reduce
 from typing import Any
@@ -9,15 +9,15 @@ import numpy as np
 import pandas as pd
 
 from qtcore.errors import InputError
+from qtcore.reading.cells.tickers import ticker_in_name, with_tickers
+from qtcore.reading.cells.times import NEW_YORK, read_stamps
+from qtcore.reading.formats.records import parse_json
 from qtcore.reading.merging import merge
 from qtcore.reading.names import NEWS
 from qtcore.reading.options import ReadingOptions, option
 from qtcore.reading.outlets import PRESS_RELEASE, later_reading
-from qtcore.reading.records import parse_json
 from qtcore.reading.sources import Source, read_tables, source_name
 from qtcore.reading.table import RawTable, as_text, as_words
-from qtcore.reading.tickers import ticker_in_name, with_tickers
-from qtcore.reading.times import NEW_YORK, read_stamps
 
 
 def read_news(source: Source, **options: Any) -> pd.DataFrame:
@@ -36,12 +36,8 @@ def read_news(source: Source, **options: Any) -> pd.DataFrame:
     missing text. An article that has only a date counts as published when that day ends.
     """
     asked = ReadingOptions(NEWS, **options)
-    return merge_articles(read_tables(source, asked), asked, source_name(source))
-
-
-def merge_articles(tables: Iterable[RawTable], options: ReadingOptions, name: str) -> pd.DataFrame:
-    unpacked = (part for table in tables for part in _unpacked(table))
-    return merge(unpacked, _articles, options, name, unique=False)
+    tables = (part for table in read_tables(source, asked) for part in _unpacked(table))
+    return merge(tables, _articles, asked, source_name(source), unique=False)
 
 
 def _unpacked(table: RawTable) -> Iterator[RawTable]:
@@ -63,7 +59,7 @@ def _unpacked(table: RawTable) -> Iterator[RawTable]:
     elif keys == {"symbol", "datetime", "headline", "description", "url"}:
         yield replace(table, cells=cells.assign(source=PRESS_RELEASE), zone=NEW_YORK)
     else:
-        yield replace(table, finnhub=table.finnhub or {"datetime", "related", "source"} <= keys)
+        yield replace(table, finnhub={"datetime", "related", "source"} <= keys)
 
 
 def _embedded(table: RawTable, field: str) -> pd.DataFrame:

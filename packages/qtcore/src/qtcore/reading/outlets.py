@@ -6,7 +6,7 @@ An early stamp lets a back-test trade on news before it was out, so the later re
 import pandas as pd
 
 from qtcore.clock import localize
-from qtcore.reading.times import NEW_YORK
+from qtcore.reading.cells.times import NEW_YORK
 
 PRESS_RELEASE = "Press release"
 

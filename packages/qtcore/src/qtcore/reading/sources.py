@@ -13,12 +13,12 @@ import pyarrow as pa
 import pyarrow.parquet
 
 from qtcore.errors import InputError
-from qtcore.reading.grids import read_csv, read_workbook
-from qtcore.reading.limits import refuse_oversized, unpacked_size
+from qtcore.reading.cells.tickers import ticker_in_name
+from qtcore.reading.formats.grids import read_csv, read_workbook
+from qtcore.reading.formats.limits import refuse_oversized, unpacked_size
+from qtcore.reading.formats.records import read_json, read_json_lines
 from qtcore.reading.options import ReadingOptions
-from qtcore.reading.records import read_json, read_json_lines
 from qtcore.reading.table import RawTable, as_text, frame_table
-from qtcore.reading.tickers import ticker_in_name
 from qtcore.storage.provenance import SUFFIX
 
 Location = str | os.PathLike[str]
@@ -33,7 +33,9 @@ def _read_parquet(path: Path, options: ReadingOptions) -> Iterator[RawTable]:
 
 
 def _read_hdf5(path: Path, options: ReadingOptions) -> Iterator[RawTable]:
-    from qtcore.reading.hdf5 import read_hdf5  # Most runs need no h5py, which is slow to load.
+    from qtcore.reading.formats.hdf5 import (
+        read_hdf5,  # Most runs need no h5py, which is slow to load.
+    )
 
     return read_hdf5(path, options)
 

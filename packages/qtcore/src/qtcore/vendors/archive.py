@@ -13,7 +13,7 @@ from pydantic import BaseModel, ValidationError
 
 from qtcore.errors import InputError, invalid_settings
 from qtcore.progress import console
-from qtcore.reading.times import NEW_YORK
+from qtcore.reading.cells.times import NEW_YORK
 from qtcore.storage.files import sha256, written_whole
 from qtcore.storage.provenance import provenance_path
 from qtcore.storage.writing import write_table

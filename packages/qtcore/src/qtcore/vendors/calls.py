@@ -12,7 +12,7 @@ import httpx
 
 from qtcore.errors import InputError
 from qtcore.progress import console
-from qtcore.reading.records import parse_json
+from qtcore.reading.formats.records import parse_json
 from qtcore.remote import TransientError, excerpt, hide_keys, read_key, retry
 
 Reply = TypeVar("Reply")

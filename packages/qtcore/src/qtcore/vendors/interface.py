@@ -10,7 +10,7 @@ import pandas as pd
 
 from qtcore.errors import InputError
 from qtcore.reading import read_news
-from qtcore.reading.times import NEW_YORK
+from qtcore.reading.cells.times import NEW_YORK
 from qtcore.vendors.calls import VendorError
 from qtcore.vendors.periods import DAY, Span, today
 

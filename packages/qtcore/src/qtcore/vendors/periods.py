@@ -7,7 +7,7 @@ from datetime import date, datetime, timedelta
 import pandas as pd
 
 from qtcore.errors import InputError
-from qtcore.reading.times import EARLIEST, NEW_YORK
+from qtcore.reading.cells.times import EARLIEST, NEW_YORK
 
 DAY = timedelta(days=1)
 

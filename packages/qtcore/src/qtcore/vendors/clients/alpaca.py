@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 
 from qtcore.errors import InputError, require_extra
-from qtcore.reading.times import NEW_YORK
+from qtcore.reading.cells.times import NEW_YORK
 from qtcore.remote import excerpt
 from qtcore.vendors.calls import (
     TIMEOUT_SECONDS,

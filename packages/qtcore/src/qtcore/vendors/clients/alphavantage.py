@@ -9,7 +9,7 @@ import httpx
 import pandas as pd
 
 from qtcore.progress import console
-from qtcore.reading.times import NEW_YORK, localize
+from qtcore.reading.cells.times import NEW_YORK, localize
 from qtcore.vendors.calls import Blocked, Service, Throttled, VendorError
 from qtcore.vendors.interface import NewsVendor, Page, PriceVendor
 from qtcore.vendors.periods import DAY, Span, today

@@ -7,8 +7,8 @@ from typing import Any
 import httpx
 
 from qtcore.progress import console
+from qtcore.reading.cells.times import NEW_YORK
 from qtcore.reading.outlets import PRESS_RELEASE
-from qtcore.reading.times import NEW_YORK
 from qtcore.vendors.calls import Blocked, Service, VendorError
 from qtcore.vendors.interface import NewsVendor, Page
 from qtcore.vendors.periods import DAY, Span, today, windows

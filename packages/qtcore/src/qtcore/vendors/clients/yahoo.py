@@ -11,7 +11,7 @@ from typing import Any
 import pandas as pd
 
 from qtcore.errors import InputError
-from qtcore.reading.times import NEW_YORK
+from qtcore.reading.cells.times import NEW_YORK
 from qtcore.remote import excerpt
 from qtcore.vendors.calls import (
     Pacer,

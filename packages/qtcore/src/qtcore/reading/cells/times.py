@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from qtcore.clock import end_of_day, localize
-from qtcore.reading.days import read_days
+from qtcore.reading.cells.days import read_days
 from qtcore.reading.names import key
 from qtcore.reading.options import option
 from qtcore.reading.table import RawTable, as_arrow, as_text, is_missing

@@ -4,8 +4,8 @@ import re
 
 import pandas as pd
 
+from qtcore.reading.cells.numbers import is_numeric
 from qtcore.reading.names import key
-from qtcore.reading.numbers import is_numeric
 from qtcore.reading.table import RawTable, as_text
 
 _VOLUME = re.compile(r"volume|(?<![a-z])vol(?![a-z])|tickvol", re.I)

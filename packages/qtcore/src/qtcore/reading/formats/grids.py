@@ -14,11 +14,11 @@ import pyarrow as pa
 import pyarrow.csv
 
 from qtcore.errors import InputError
-from qtcore.reading.limits import open_bytes, open_text
+from qtcore.reading.cells.tickers import ticker_in_name, ticker_of_part
+from qtcore.reading.formats.limits import open_bytes, open_text
 from qtcore.reading.names import key
 from qtcore.reading.options import ReadingOptions
 from qtcore.reading.table import RawTable, as_text
-from qtcore.reading.tickers import ticker_in_name, ticker_of_part
 from qtcore.storage.writing import unguard_formulas
 
 HEADER_WITHIN_ROWS = 100

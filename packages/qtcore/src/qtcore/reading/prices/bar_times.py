@@ -5,9 +5,9 @@ import pandas as pd
 
 from qtcore.arrays import Floats
 from qtcore.clock import Clock
+from qtcore.reading.cells.times import NEW_YORK, Stamps
 from qtcore.reading.names import key
 from qtcore.reading.options import option
-from qtcore.reading.times import NEW_YORK, Stamps
 
 # Daily bars are a day apart, less an early close or a change of the clocks.
 _SHORTEST_DAY = np.timedelta64(20, "h")

@@ -13,11 +13,11 @@ import pyarrow as pa
 import pyarrow.json
 
 from qtcore.errors import InputError
-from qtcore.reading.limits import open_bytes, open_text
+from qtcore.reading.cells.tickers import ticker_of_part
+from qtcore.reading.formats.limits import open_bytes, open_text
 from qtcore.reading.names import key
 from qtcore.reading.options import ReadingOptions
 from qtcore.reading.table import RawTable
-from qtcore.reading.tickers import ticker_of_part
 
 _NOTICES = ("Error Message", "Information", "Note", "error")
 _ARROW_TYPES = {str: pa.large_string(), int: pa.float64(), float: pa.float64()}
@@ -54,11 +54,11 @@ def _document_tables(document: Any, path: Path, options: ReadingOptions) -> Iter
         if options.suffices(value[0])
     }
     if not lists:
-        yield document_table(document, str(path), options)
+        yield _document_table(document, str(path), options)
     facts = {label: value for label, value in members.items() if not isinstance(value, list)}
     for label, records in lists.items():
         name = f"{path}, key {label}" if len(lists) > 1 else str(path)
-        table = document_table({label: records} | facts, name, options)
+        table = _document_table({label: records} | facts, name, options)
         if table.ticker is None and len(lists) > 1:
             table = replace(table, ticker=ticker_of_part(label, path, options, alone=False))
         yield table
@@ -78,7 +78,7 @@ def _lines_table(path: Path, options: ReadingOptions) -> RawTable:
     return RawTable(str(path), cells.set_axis(cells.index + 1), options, unit="record")
 
 
-def document_table(document: Any, name: str, options: ReadingOptions) -> RawTable:
+def _document_table(document: Any, name: str, options: ReadingOptions) -> RawTable:
     """The records of a JSON document: a list, one inside an object, or an object keyed by time."""
     about: dict[str, str] = {}
     if isinstance(document, dict):

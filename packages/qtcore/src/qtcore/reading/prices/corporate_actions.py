@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from qtcore.arrays import Floats
-from qtcore.reading.numbers import is_numeric
+from qtcore.reading.cells.numbers import is_numeric
 from qtcore.reading.table import RawTable, as_text, is_missing
 
 _NO_ACTION = {"split": 1.0, "dividend": 0.0}

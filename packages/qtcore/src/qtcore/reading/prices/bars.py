@@ -1,6 +1,6 @@
 """Daily and intraday bars."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -9,22 +9,22 @@ import pandas as pd
 
 from qtcore.arrays import Floats
 from qtcore.errors import InputError
-from qtcore.reading.bar_times import bar_times
-from qtcore.reading.corporate_actions import (
+from qtcore.reading.cells.numbers import read_numbers
+from qtcore.reading.cells.tickers import with_tickers
+from qtcore.reading.cells.times import read_stamps
+from qtcore.reading.merging import FAULT, merge
+from qtcore.reading.names import PRICES
+from qtcore.reading.options import BarStamp, DateOrder, DecimalMark, Overlap, ReadingOptions
+from qtcore.reading.prices.bar_times import bar_times
+from qtcore.reading.prices.corporate_actions import (
     ACTION_COLUMNS,
     action_cells,
     take_actions,
     with_adjusted_close,
 )
-from qtcore.reading.merging import FAULT, merge
-from qtcore.reading.names import PRICES
-from qtcore.reading.numbers import read_numbers
-from qtcore.reading.options import BarStamp, DateOrder, DecimalMark, Overlap, ReadingOptions
+from qtcore.reading.prices.volumes import volume_cells, volume_unit
 from qtcore.reading.sources import Source, read_tables, source_name
 from qtcore.reading.table import RawTable, as_text
-from qtcore.reading.tickers import with_tickers
-from qtcore.reading.times import read_stamps
-from qtcore.reading.volumes import volume_cells, volume_unit
 
 _OHLC = ["open", "high", "low", "close"]
 # Adjusting a flat bar can leave its high a rounding error below its low.
@@ -98,7 +98,8 @@ def read_prices(
         bar_stamp,
         overlap,
     )
-    return merge_bars(read_tables(source, options), options, source_name(source))
+    tables, name = read_tables(source, options), source_name(source)
+    return _finished(merge(tables, _bars, options, name, unique=True, optional=ACTION_COLUMNS))
 
 
 def screen_prices(source: Source, *, adjust: bool = True, **options: Any) -> ScreenedPrices:
@@ -135,10 +136,6 @@ def screen_prices(source: Source, *, adjust: bool = True, **options: Any) -> Scr
     faults = pd.DataFrame({"ticker": faulty["ticker"], "date": days, "message": messages})
     bars = rows.drop(messages.index).reset_index(drop=True) if len(messages) else rows
     return ScreenedPrices(_finished(bars), faults.reset_index(drop=True))
-
-
-def merge_bars(tables: Iterable[RawTable], options: ReadingOptions, name: str) -> pd.DataFrame:
-    return _finished(merge(tables, _bars, options, name, unique=True, optional=ACTION_COLUMNS))
 
 
 def _finished(bars: pd.DataFrame) -> pd.DataFrame:

@@ -16,10 +16,10 @@ import numpy as np
 import pandas as pd
 
 from qtcore.errors import InputError
-from qtcore.reading.limits import refuse_oversized
+from qtcore.reading.cells.tickers import ticker_of_part
+from qtcore.reading.formats.limits import refuse_oversized
 from qtcore.reading.options import ReadingOptions
 from qtcore.reading.table import RawTable, frame_table
-from qtcore.reading.tickers import ticker_of_part
 
 Node: TypeAlias = h5py.Group | h5py.Dataset
 

@@ -1,0 +1,1 @@
+"""What a column of raw cells means: numbers, days, times and tickers."""

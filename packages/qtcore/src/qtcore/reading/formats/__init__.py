@@ -1,0 +1,1 @@
+"""Each kind of file, opened as tables of raw cells."""

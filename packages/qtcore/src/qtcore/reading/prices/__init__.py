@@ -1,0 +1,1 @@
+"""Bars, with their times, volumes, splits and dividends."""
