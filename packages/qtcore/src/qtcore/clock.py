@@ -157,25 +157,29 @@ def _in_utc(moments: ArrayLike) -> pd.DatetimeIndex:
 
 @cache
 def _calendar(exchange: str) -> "ExchangeCalendar":
+    """One month of the calendar, which is cheap to build and knows the zone and the bounds."""
     import exchange_calendars  # It is slow to load, and reading most files needs no calendar.
 
     try:
         name = exchange_calendars.resolve_alias(_ALIASES.get(exchange.upper(), exchange.upper()))
     except exchange_calendars.errors.InvalidCalendarName:
         raise unknown_name("exchange", exchange, exchange_calendars.get_calendar_names()) from None
-    # Only an instance knows its bounds, and a short one is cheap to build.
-    bound = exchange_calendars.get_calendar(name, start="2022-01-01", end="2022-02-01").bound_min()
-    earliest = pd.Timestamp(FIRST_YEAR, 1, 1)
-    return exchange_calendars.get_calendar(name, start=max(bound or earliest, earliest))
+    return exchange_calendars.get_calendar(name, start="2022-01-01", end="2022-02-01")
+
+
+@cache
+def _listed_hours(exchange: str) -> pd.DataFrame:
+    month, earliest = _calendar(exchange), pd.Timestamp(FIRST_YEAR, 1, 1)
+    whole = type(month)(start=max(month.bound_min() or earliest, earliest))
+    hours = whole.schedule.apply(lambda moments: moments.dt.as_unit("ns"))
+    return hours.set_axis(pd.DatetimeIndex(hours.index.to_numpy()).as_unit("ns"))
 
 
 @lru_cache(maxsize=32)
 def _hours(exchange: str, extra: tuple[pd.Timestamp, ...], sunday_evenings: bool) -> pd.DataFrame:
-    calendar = _calendar(exchange)
-    hours = calendar.schedule.apply(lambda moments: moments.dt.as_unit("ns"))
-    hours.index = pd.DatetimeIndex(hours.index.to_numpy()).as_unit("ns")
+    hours, zone = _listed_hours(exchange).copy(), str(_calendar(exchange).tz)
     if extra:
-        added = _usual_hours(hours, pd.DatetimeIndex(extra).as_unit("ns"), str(calendar.tz))
+        added = _usual_hours(hours, pd.DatetimeIndex(extra).as_unit("ns"), zone)
         hours = pd.concat([hours, added]).sort_index()
     if sunday_evenings:
         evening = _in_utc((hours.index - _SUNDAY_EVENING).tz_localize("UTC"))

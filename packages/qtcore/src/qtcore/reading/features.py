@@ -114,7 +114,8 @@ def _rows(table: RawTable) -> pd.DataFrame | None:
 def _averaged(rows: pd.DataFrame, table: RawTable) -> pd.DataFrame:
     """One row for the articles that share a ticker and a moment."""
     identity = ["ticker", "available_at"]
-    if not rows.duplicated(identity).any():
+    tickers, moments = (pd.factorize(rows[name])[0] for name in identity)
+    if pd.Index(moments * (tickers.max() + 1) + tickers).is_unique:
         return rows
     content = [not ROW_NUMBER.fullmatch(name) for name in table.keys]
     cells = table.cells.iloc[:, content].astype(str).assign(_ticker=rows["ticker"].array)
@@ -172,6 +173,6 @@ def _as_numbers(column: pd.Series, meanings: dict[str, str]) -> pd.Series:
     def words(cells: pd.Series) -> pd.Series:
         return as_text(cells).str.lower().str.replace("[ _-]", "", regex=True)
 
-    if not words(column.dropna()[:20]).isin(meanings).any():
+    if column.dtype.kind in "iuf" or not words(column.dropna()[:20]).isin(meanings).any():
         return column
     return words(column).map(meanings).fillna(as_text(column))

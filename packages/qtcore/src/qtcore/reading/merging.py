@@ -41,7 +41,11 @@ def merge(
         _refuse_absent(options, [], name)
         raise InputError(f"{name} holds no rows of data.")
     _refuse_unlike(parts, optional)
-    frame = pd.concat([rows for _, rows in parts], keys=range(len(parts)))
+    frame = pd.concat([rows for _, rows in parts])
+    # Each row keeps its table and its number there. `keys=` would take long to work these out.
+    table_of_row = np.repeat(np.arange(len(parts)), [len(rows) for _, rows in parts])
+    levels = [range(len(parts)), range(frame.index.max() + 1)]
+    frame.index = pd.MultiIndex(levels, [table_of_row, frame.index], verify_integrity=False)
     del parts, rows
     time = frame.select_dtypes(["datetime", "datetimetz"]).columns[0]
     if unique and options.overlap == "newer":

@@ -84,7 +84,7 @@ def with_tickers(table: RawTable, *, lists: bool = False) -> tuple[RawTable, pd.
         tickers = pd.Series(names, index=table.cells.index)
     else:
         tickers = _tidy(table, column.map(_named) if lists and column.dtype == object else column)
-        if lists and tickers.str.contains(r"[,;|\[]").any():
+        if lists and _any_holds(tickers, r"[,;|\[]"):
             listed = tickers.reset_index(drop=True).str.findall(r"[^\s,;|'\"\[\]]+").explode()
             if default is None:  # An empty list is news about no company.
                 listed = listed[(tickers != "[]").to_numpy()[listed.index]]
@@ -116,8 +116,12 @@ def _named(cell: object) -> object:
 def _tidy(table: RawTable, column: pd.Series) -> pd.Series:
     """Tickers in upper case, and in one form whichever keyboard typed them."""
     tickers = as_text(as_words(column))
-    if tickers.str.contains("[^ -~]").any():
+    if _any_holds(tickers, "[^ -~]"):
         tickers = tickers.str.normalize("NFKC")
         cause = "holds a control character. Remove it."
         table.refuse(column, tickers.str.contains(r"[\x00-\x1f]"), cause)
     return tickers.str.upper()
+
+
+def _any_holds(tickers: pd.Series, pattern: str) -> bool:
+    return re.search(pattern, "".join(tickers.unique())) is not None
