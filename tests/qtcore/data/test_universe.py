@@ -57,3 +57,14 @@ def test_the_index_keeps_its_size_on_the_day_of_a_change(real_data):
     changes = sessions.get_indexer(spells["end_date"].dropna().unique())
     changes = changes[changes > 0]
     assert (size[changes] == size[changes - 1]).mean() > 0.75
+
+
+def test_a_list_without_any_wanted_ticker_still_ends_a_spell():
+    lists = pd.DataFrame({"date": list(LISTS), "tickers": list(LISTS.values())})
+    assert read_universe(lists, tickers=["C"])["end_date"].tolist() == [pd.Timestamp("2024-01-12")]
+
+
+def test_a_converted_universe_reads_back(primo, tmp_path):
+    spells = read(tmp_path, SPELLS)
+    primo("convert", "universe", tmp_path / "members.csv", "--out", tmp_path / "own.csv")
+    pd.testing.assert_frame_equal(read_universe(tmp_path / "own.csv"), spells)

@@ -42,6 +42,7 @@ def test_prices_as_traded_get_their_total_return(split, dividend, splits, tmp_pa
         {"Stock Splits": [0, 0, 2, 0, 0], "Dividends": [0, 0, 0, 1, 0]},
         {"Stock Splits": [0, 0, 0, 0, 0], "Dividends": [0, 0, 0, 1, 0]},
         {"split": [1, 1, 2, 1, 1], "dividend": [0, 0, 0, 1, 0]},
+        {"split": [0, 0, 0, 0, 0], "dividend": [0, 0, 0, 1, 0]},
     ],
 )
 def test_adjusted_prices_are_not_adjusted_again(columns):

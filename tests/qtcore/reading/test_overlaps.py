@@ -50,3 +50,9 @@ def test_newer_scores_win(tmp_path):
     days = TODAY[["date", "ticker"]]
     older, newer = days[:2].assign(own=1), days[1:3].assign(own=2)
     assert list(joined(tmp_path, older, newer, read_features, overlap="newer")["own"]) == [1, 2, 2]
+
+
+def test_the_command_takes_the_option(primo, tmp_path):
+    joined(tmp_path, TODAY[:7].assign(volume=1), TODAY[4:], overlap="newer")
+    primo("convert", "prices", tmp_path, "--overlap", "newer", "--out", tmp_path / "all.parquet")
+    assert list(read_prices(tmp_path / "all.parquet")["volume"]) == [1] * 4 + [800] * 6

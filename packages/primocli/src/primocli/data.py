@@ -31,6 +31,8 @@ class Kind(StrEnum):
     PRICES = "prices"
     NEWS = "news"
     FEATURES = "features"
+    CONTEXT = "context"
+    UNIVERSE = "universe"
 
 
 @fetch.command("prices")

@@ -9,7 +9,9 @@ import pandas as pd
 
 from qtcore.errors import unknown_name
 from qtcore.progress import console
+from qtcore.reading.context import read_context
 from qtcore.reading.features import read_features
+from qtcore.reading.members import read_universe
 from qtcore.reading.news import read_news
 from qtcore.reading.prices.bars import read_prices
 from qtcore.reading.sources import Source, source_files
@@ -17,9 +19,15 @@ from qtcore.storage.files import refuse_overwrite, written_whole
 from qtcore.storage.provenance import Provenance, provenance_path, read_provenance
 from qtcore.storage.writing import check_suffix, write_table
 
-Kind = Literal["prices", "news", "features"]
+Kind = Literal["prices", "news", "features", "context", "universe"]
 
-_READERS: dict[str, Any] = {"prices": read_prices, "news": read_news, "features": read_features}
+_READERS: dict[str, Any] = {
+    "prices": read_prices,
+    "news": read_news,
+    "features": read_features,
+    "context": read_context,
+    "universe": read_universe,
+}
 
 
 def convert(

@@ -1,5 +1,6 @@
 """The members of a universe: spells for each ticker, or a list of members for each date."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -34,7 +35,9 @@ def read_universe(source: Source, **options: Any) -> pd.DataFrame:
     first day on which the ticker is no longer one, or NaT if it still is.
     """
     spells, lists, name = [], [], source_name(source)
-    for table in read_tables(source, ReadingOptions(MEMBERS, **options)):
+    asked = ReadingOptions(MEMBERS, **options)
+    # A list that names none of the wanted tickers still ends their spells.
+    for table in read_tables(source, replace(asked, ticker=None, tickers=None)):
         table.column("ticker")
         if table.find("start_date") is None and table.find("date") is not None:
             lists.append(_listed(table))
@@ -45,6 +48,8 @@ def read_universe(source: Source, **options: Any) -> pd.DataFrame:
     if not sum(map(len, spells)):
         raise InputError(f"{name} names no members. Add rows of ticker, start_date and end_date.")
     universe = pd.concat(spells).drop_duplicates()
+    if asked.wanted:
+        universe = universe[universe["ticker"].isin(asked.wanted)]
     return universe.sort_values(list(universe.columns), ignore_index=True)
 
 

@@ -33,14 +33,15 @@ def action_cells(table: RawTable) -> dict[str, pd.Series]:
 def take_actions(table: RawTable, values: dict[str, Floats]) -> dict[str, Floats]:
     """Take the splits and dividends out of a table's `values`, in Primo's form."""
     actions = {}
+    # yfinance writes 0 for no split, and leaves out Adj Close just when it has adjusted all prices.
+    is_yfinance = "stocksplits" in table.keys or 0 in values.get("split", [])
     for field, nothing in _NO_ACTION.items():
         if field in values:
             numbers = values.pop(field)
             numbers = np.where(numbers > 0, numbers, nothing)
             if len(numbers) < _LONGEST_RUN or (numbers != nothing).mean() <= 0.5:
                 actions[field] = numbers
-    # yfinance leaves out Adj Close just when it has adjusted all four prices.
-    if actions and ("adj_close" in values or {"stocksplits", "dividends"} <= set(table.keys)):
+    if actions and ("adj_close" in values or is_yfinance):
         actions["already_adjusted"] = np.ones(len(table.cells))
     return actions
 
