@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 import primogpt
-from primogpt.grading import agreement
+from primogpt.grading.labels import agreement
 from qtcore import FEATURES, Clock, InputError
 from support import newsroom
 

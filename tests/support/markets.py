@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 from hypothesis import strategies as st
 
-from qtcore import Clock, backtest, simulate_market, write_table
+from qtcore import Clock, backtest, read_features, simulate_market, write_table
 
 
 def prices_of(start="2024-01-02", **tickers):
@@ -66,3 +66,11 @@ def write_study(folder, tables="", *, tickers=2, data="", features=True):
         + f"{data}\n{tables}\n"
     )
     return path
+
+
+def late_rows(market, noise=0.12):
+    """A sentiment file whose row for each date knows a little of the next session's move."""
+    closes = market.prices.groupby("ticker")["close"]
+    tone = (closes.shift(-1) / closes.shift(0) - 1).fillna(0)
+    tone += np.random.default_rng(0).normal(0, noise, len(tone))
+    return read_features(market.prices[["ticker", "date"]].assign(tone=tone / noise))

@@ -113,7 +113,7 @@ def test_a_real_edge_is_called_either_way(planted, tmp_path, sign, call, news):
     verdict = results_of(tmp_path, inputs, agent, no_news=reader_of(NOISE)).verdict
     assert (verdict.call, verdict.warnings) == (call, [])
     assert verdict.headline == f"ppo did {call} than buy-and-hold."
-    assert f"Did the news help? {news}" in str(verdict)
+    assert f"Did the agent use it? {news}" in str(verdict)
 
 
 def test_without_an_edge_the_verdict_says_how_much_data_is_needed(planted, tmp_path):

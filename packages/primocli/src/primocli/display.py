@@ -13,6 +13,7 @@ if TYPE_CHECKING:
 
     from primolab.evaluation.audit import Audit
     from primolab.evaluation.results import Results
+    from primolab.grading.grade import Grade
 
 # A file or a pipe has no width to fit, and a script that reads it wants whole lines.
 UNLIMITED = 10_000
@@ -54,6 +55,12 @@ def show_audit(audit: "Audit") -> None:
     _lines(
         console, [f"The audit has {count} finding(s)." if count else "The audit passes."], "bold"
     )
+
+
+def show_grade(grade: "Grade") -> None:
+    console = _console()
+    _lines(console, ["", *grade.answers])
+    _lines(console, grade.warnings, "yellow")
 
 
 def print_table(table: "pd.DataFrame") -> None:

@@ -176,6 +176,7 @@ def score(
 ) -> None:
     """Score news into a feature file, one row for each ticker and session."""
     from primogpt.inference.scoring import check_features_path
+    from qtcore.evaluation.signal.degeneracy import describe_degenerate
 
     check_features_path(out, force)
     if server and ray is not None:
@@ -217,6 +218,8 @@ def score(
     _print_articles(counts)
     print("Prompts: {prompts_scored:,} scored, {prompts_cached:,} from the cache.".format(**counts))
     print(f"Wrote {len(features):,} rows to {out}.")
+    if degenerate := describe_degenerate(features):
+        print(degenerate)
 
 
 @app.command()

@@ -21,6 +21,10 @@ Ray = Annotated[
     str | None,
     typer.Option(help="Spread the work over the running Ray cluster there.", metavar="ADDRESS"),
 ]
+Universe = Annotated[
+    Path | None,
+    typer.Option(help="A table of ticker, start_date and end_date. Only members count."),
+]
 Start = Annotated[str | None, typer.Option(help="The first session.", metavar="DAY")]
 End = Annotated[str | None, typer.Option(help="The last session.", metavar="DAY")]
 Companies = Annotated[

@@ -3,9 +3,9 @@ from .datasets.alpaca import read_examples as read_examples
 from .datasets.alpaca import write_examples as write_examples
 from .datasets.labelling import label as label
 from .datasets.selection import select_days as select_days
-from .grading import grade_labels as grade_labels
-from .grading import grade_model as grade_model
-from .grading import grade_prices as grade_prices
+from .grading.accuracy import grade_prices as grade_prices
+from .grading.labels import grade_labels as grade_labels
+from .grading.labels import grade_model as grade_model
 from .inference.backend import Backend as Backend
 from .inference.local import Scorer as Scorer
 from .inference.scoring import feature_table as feature_table

@@ -5,6 +5,8 @@ from .experiments.runs import backtest_run as backtest_run
 from .experiments.runs import run_study as run_study
 from .experiments.transfer import transfer_run as transfer_run
 from .experiments.tuning import tune_study as tune_study
+from .grading.grade import Grade as Grade
+from .grading.grade import grade_signal as grade_signal
 from .live.decisions import Decision as Decision
 from .live.decisions import Desk as Desk
 from .live.decisions import decide as decide

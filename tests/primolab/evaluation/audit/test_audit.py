@@ -5,8 +5,9 @@ import pytest
 from primolab import audit_study, parse_study
 from primolab.evaluation.audit import audit_inputs
 from qtcore import Clock, InputError, read_features, read_prices, simulate_market, write_table
+from qtcore.simulation.markets import KINDS
 from qtcore.storage.provenance import Provenance, provenance_path
-from support.markets import write_study
+from support.markets import late_rows, write_study
 from support.studies import inputs_of
 
 PRICES = ["open", "high", "low", "close", "adj_close"]
@@ -68,7 +69,38 @@ def test_a_feature_that_holds_a_future_return_is_flagged(market, fill, ahead, sh
     features = market.features[["ticker", "available_at"]].assign(oracle=-np.sign(future))[told]
     (finding,) = audit(market, features=features, market={"fill": fill}).findings
     assert "SIM1's oracle correlates -0." in finding.message
-    assert ("2 bar(s) later" if ahead else "traded on") in finding.message
+    assert ("2 bars later" if ahead else "traded on") in finding.message
+
+
+@pytest.mark.parametrize("column", ["next month's return", "tomorrow's close", "with a -999"])
+def test_the_future_is_flagged_in_a_file_with_dates(market, column):
+    close = market.prices.groupby("ticker")["close"]
+    values = {
+        "next month's return": close.shift(-21) / close.shift(0) - 1,
+        "tomorrow's close": close.shift(-1),
+        "with a -999": (close.shift(-1) / close.shift(0) - 1).mask(close.cumcount() == 9, -999),
+    }[column]
+    features = read_features(market.prices[["ticker", "date"]].assign(leak=values).dropna())
+    assert checks(audit(market, features=features).findings) == ["look-ahead"]
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_the_markets_of_the_exam_pass(kind):
+    exam = simulate_market(12, 600, kind=kind)
+    assert audit(exam).findings == []
+
+
+def test_rows_that_hold_the_next_sessions_news_are_flagged_if_they_bear_only_dates():
+    market = simulate_market(20, 500, sharpe=0)
+    dated = late_rows(market)
+    assert checks(audit(market, features=dated).findings) == ["late rows"]
+    timed = dated.assign(available_at=dated["available_at"] + pd.Timedelta(hours=7))
+    assert audit(market, features=timed).findings == []
+
+
+def test_degenerate_scores_get_a_remark(market):
+    (remark,) = audit(market, features=market.features.assign(sentiment=1)).remarks
+    assert "sentiment is always 1" in remark.message
 
 
 def after_split(market, ratio, columns=PRICES):

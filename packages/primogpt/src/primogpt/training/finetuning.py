@@ -13,7 +13,7 @@ from typing import Any
 from filelock import FileLock, Timeout
 
 from primogpt.datasets.alpaca import Example, ExampleSource, read_examples
-from primogpt.grading import grade_model
+from primogpt.grading.labels import grade_model
 from primogpt.models.cards import ModelCard, check_model_folder
 from primogpt.training.job import FinetuningJob, encode_example
 from primogpt.training.recipe import CPU_RECIPE, GPU_RECIPE, Recipe

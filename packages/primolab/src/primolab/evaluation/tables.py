@@ -7,7 +7,8 @@ from typing import NamedTuple
 import pandas as pd
 
 from primolab.evaluation.outcomes import MEAN
-from primolab.evaluation.verdict import call_of, p_text
+from primolab.evaluation.verdict import call_of
+from primolab.evaluation.wording import p_text
 
 # The heading and format of each column of metrics.csv, in the report's three tables.
 MAIN_MEASURES = {

@@ -9,7 +9,9 @@ from typing import Any, Literal
 import pandas as pd
 
 from primolab.evaluation.audit import Finding
+from primolab.evaluation.news import NewsAnswers
 from primolab.evaluation.outcomes import Outcomes
+from primolab.evaluation.wording import p_equals
 from primolab.study.lineup import Role
 from qtcore.evaluation.statistics import (
     LEVEL,
@@ -23,10 +25,11 @@ Call = Literal["better", "worse", "undecided", "same"]
 
 ENOUGH_SEEDS = 3
 A_LIFETIME = 100  # years
+NEWS = "the news"
 # What each ablation takes away, and what is left.
 ABLATIONS = {
-    "no-news": ("the news", "the same agent without news"),
-    "shuffled-news": ("the news", "the same agent with its news shuffled"),
+    "no-news": (NEWS, "the same agent without news"),
+    "shuffled-news": (NEWS, "the same agent with its news shuffled"),
     "ohlcv-only": ("the indicators", "the same agent on the bars alone"),
     "direct": ("fine-tuning", "the source's agent as it is"),
     "scratch": ("transfer", "an agent trained from scratch"),
@@ -54,16 +57,9 @@ def call_of(comparison: Any) -> Call:
     return "same" if comparison.high - comparison.low < SAME_SHARPE else "undecided"
 
 
-def p_text(p_value: float) -> str:
-    return "< 0.001" if p_value < 0.001 else f"{p_value:.3f}"
-
-
-def _p_equals(p_value: float) -> str:
-    text = p_text(p_value)
-    return f"p {text}" if text.startswith("<") else f"p = {text}"
-
-
-def judge(outcomes: Outcomes, comparisons: pd.DataFrame, findings: Sequence[Finding]) -> Verdict:
+def judge(
+    outcomes: Outcomes, comparisons: pd.DataFrame, findings: Sequence[Finding], news: NewsAnswers
+) -> Verdict:
     rows = list(comparisons[comparisons["account"] == outcomes.main_account].itertuples())
     strategy, benchmark = _subject(outcomes, rows), outcomes.benchmark
     own = {row.against: row for row in rows if row.strategy == strategy}
@@ -78,15 +74,22 @@ def judge(outcomes: Outcomes, comparisons: pd.DataFrame, findings: Sequence[Find
     if outcomes.named(Role.AGENT):
         others = [own[name] for name in outcomes.named(Role.BASELINE) if name != benchmark]
         details += _tally(f"How did {strategy} do against the other baselines?", others, "against")
-        ablations = [own[name] for name in outcomes.named(Role.ABLATION)]
-        details += _ablations(outcomes, ablations)
+        answers = dict(_ablations(outcomes, [own[name] for name in outcomes.named(Role.ABLATION)]))
+        used = answers.pop(NEWS, "That is not known without the no-news ablation.")
+        if news.details:
+            details += ["Did the news help? That is three questions.", *news.details]
+            details.append(f"Did the agent use it? {used}")
+        details += [f"Did {removed} help? {answer}" for removed, answer in answers.items()]
         details += _tuning(outcomes, strategy)
     else:
         others = [row for row in rows if row.strategy != strategy]
         details += _tally(f"How did the others do against {benchmark}?", others, "strategy")
+        details += news.details
     if findings:
         headline = f"Do not trust this result until the audit passes. At face value: {headline}"
-    return Verdict(strategy, call, headline, details, list(_warnings(outcomes, strategy)))
+    return Verdict(
+        strategy, call, headline, details, [*news.warnings, *_warnings(outcomes, strategy)]
+    )
 
 
 def _subject(outcomes: Outcomes, rows: list[Any]) -> str:
@@ -129,7 +132,7 @@ def _evidence(row: Any) -> str:
     corrected = f", corrected for {row.family_size} comparisons" if row.family_size > 1 else ""
     return (
         f"The difference in Sharpe ratio is {row.sharpe_difference:+z.2f} (95% interval "
-        f"{row.low:+z.2f} to {row.high:+z.2f}; {_p_equals(row.p_value)}{corrected})."
+        f"{row.low:+z.2f} to {row.high:+z.2f}; {p_equals(row.p_value)}{corrected})."
     )
 
 
@@ -167,7 +170,7 @@ def _tally(opening: str, rows: list[Any], column: str) -> list[str]:
     return [" ".join([opening, *parts])] if parts else []
 
 
-def _ablations(outcomes: Outcomes, rows: list[Any]) -> Iterator[str]:
+def _ablations(outcomes: Outcomes, rows: list[Any]) -> Iterator[tuple[str, str]]:
     """One answer for each thing that was taken away. All its ablations must agree on it."""
     questions: dict[str, dict[str, Any]] = {}
     for row in rows:
@@ -187,10 +190,10 @@ def _ablations(outcomes: Outcomes, rows: list[Any]) -> Iterator[str]:
         else:
             answer = "Not clearly." if calls & {"better", "worse"} else "Too little data to tell."
         against = " and ".join(
-            f"{row.sharpe_difference:+z.2f} against {left} ({_p_equals(row.p_value)})"
+            f"{row.sharpe_difference:+z.2f} against {left} ({p_equals(row.p_value)})"
             for left, row in opponents.items()
         )
-        yield f"Did {removed} help? {answer} The difference in Sharpe ratio is {against}."
+        yield removed, f"{answer} The difference in Sharpe ratio is {against}."
 
 
 def _tuning(outcomes: Outcomes, strategy: str) -> list[str]:

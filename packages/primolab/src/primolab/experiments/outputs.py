@@ -1,6 +1,7 @@
 """Back-test a study's entries, and write the tables and the report of a run."""
 
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 
 import pandas as pd
@@ -8,6 +9,7 @@ import pandas as pd
 from primolab.evaluation.audit import audit_inputs
 from primolab.evaluation.comparisons import compare
 from primolab.evaluation.entries import Entry, make_entries
+from primolab.evaluation.news import EntryMaker, weigh_news
 from primolab.evaluation.outcomes import Outcomes
 from primolab.evaluation.results import Results
 from primolab.evaluation.verdict import judge
@@ -31,8 +33,16 @@ def write_run(
     """Finish a run folder that holds the trained models: its run.json, tables and report."""
     manifest.write(folder)
     run = SavedRun(folder, extensions.strategies)
-    curves, entries = run.learning_curves(), make_entries(run, inputs)
-    return write_results(folder, inputs, entries, curves=curves, rerun=rerun, notes=notes)
+    curves, entries_for = run.learning_curves(), partial(make_entries, run)
+    return write_results(
+        folder,
+        inputs,
+        entries_for(inputs),
+        curves=curves,
+        rerun=rerun,
+        notes=notes,
+        retrade=entries_for,
+    )
 
 
 def write_results(
@@ -43,11 +53,12 @@ def write_results(
     curves: pd.DataFrame | None = None,
     rerun: str = "",
     notes: Sequence[str] = (),
+    retrade: EntryMaker | None = None,
 ) -> Results:
     """Back-test each entry once, audit the inputs, and write four tables and `report.html`.
 
     `curves` holds learning curves, `rerun` is the command that repeats the run, and `notes` are
-    shown at the top of the report.
+    shown at the top of the report. `retrade` makes the entries again for other inputs.
     """
     audit = audit_inputs(inputs)
     outcomes = Outcomes(inputs.study, entries, inputs.test.dates)
@@ -59,7 +70,7 @@ def write_results(
         comparisons=comparisons,
         findings=audit.findings,
         remarks=audit.remarks,
-        verdict=judge(outcomes, comparisons, audit.findings),
+        verdict=judge(outcomes, comparisons, audit.findings, weigh_news(inputs, retrade)),
         notes=list(notes),
     )
     for name in TABLES:

@@ -3,8 +3,6 @@
 from typing import Any
 
 import pandas as pd
-from jinja2 import Environment, PackageLoader, StrictUndefined
-from plotly.offline import get_plotlyjs
 
 from primolab.evaluation.outcomes import MAX_POINTS, MEAN, Outcomes
 from primolab.evaluation.results import Results
@@ -16,6 +14,7 @@ from primolab.evaluation.tables import (
     metrics_table,
 )
 from primolab.report.behaviour import MAX_FEATURES, Behaviour
+from primolab.report.pages import render_page
 from primolab.report.performance import ACTION_SHARE, Performance
 from primolab.report.plots import Figure
 from primolab.study.inputs import Inputs
@@ -47,15 +46,9 @@ def render_report(
     accounts = per_ticker and accounts_table(
         results.metrics, results.comparisons, subject, outcomes.benchmark
     )
-    pages = Environment(
-        loader=PackageLoader("primolab.report", "."),
-        autoescape=True,
-        undefined=StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    pages.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
-    return pages.get_template("report.html").render(
+    return render_page(
+        "primolab.report",
+        "report.html",
         study=inputs.study,
         test=test,
         results=results,
@@ -71,7 +64,6 @@ def render_report(
         curves=[*CURVES, "actions"],
         settings=_settings(inputs),
         limits={"accounts": MAX_ACCOUNTS, "features": MAX_FEATURES, "points": MAX_POINTS},
-        plotly=get_plotlyjs(),
     )
 
 

@@ -6,7 +6,6 @@ from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
-from arch.bootstrap import CircularBlockBootstrap
 from numpy.typing import ArrayLike
 from scipy.special import ndtr, ndtri, stdtr, stdtrit
 
@@ -182,6 +181,8 @@ def _block_length(bars: int) -> int:
 @lru_cache(maxsize=2)
 def _resampling(bars: int) -> tuple[Integers, Floats]:
     """The first bar of each run, and how often each resample draws each run."""
+    from arch.bootstrap import CircularBlockBootstrap  # it takes over a second to import
+
     run = math.ceil(bars / MAX_RUNS)
     starts = np.arange(0, bars, run)
     bootstrap = CircularBlockBootstrap(_block_length(bars) // run, starts, seed=0)

@@ -9,9 +9,10 @@ from primolab.evaluation.audit.bars import (
     price_faults,
     shortened_periods,
 )
-from primolab.evaluation.audit.findings import REMEDIES, Audit, Finding, Remark, listing
-from primolab.evaluation.audit.leaks import implausible_features, remembered_dates
-from primolab.evaluation.audit.news import coverage_gaps
+from primolab.evaluation.audit.findings import REMEDIES, Audit, Finding, Remark
+from primolab.evaluation.audit.leaks import look_ahead, remembered_dates
+from primolab.evaluation.audit.news import coverage_gaps, degenerate_scores
+from primolab.evaluation.wording import listing
 from primolab.study.acceptance import AuditSettings
 from primolab.study.definition import Study, load_study
 from primolab.study.inputs import Inputs, read_inputs
@@ -32,10 +33,11 @@ def audit_study(study: Study | str | Path) -> Audit:
 
 def audit_inputs(inputs: Inputs) -> Audit:
     checks = (
-        implausible_features,
+        look_ahead,
         remembered_dates,
         price_faults,
         coverage_gaps,
+        degenerate_scores,
         missing_bars,
         missing_dividends,
         shortened_periods,

@@ -5,7 +5,8 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
-from primolab.evaluation.audit.findings import Remark, listing, studied, used_periods
+from primolab.evaluation.audit.findings import Remark, studied, used_periods
+from primolab.evaluation.wording import listing
 from primolab.study.inputs import Inputs
 from qtcore.data.price_checks import Fault, find_price_faults
 
@@ -20,7 +21,7 @@ WITHOUT_DIVIDENDS = ("24/7", "24/5")
 
 def price_faults(inputs: Inputs) -> Iterator[Fault]:
     faults = find_price_faults(_traded(inputs), inputs.panel.clock, adjust=inputs.study.data.adjust)
-    used = studied(inputs, [fault.day for fault in faults], WARM_UP_DAYS)
+    used = studied(inputs, pd.DatetimeIndex([fault.day for fault in faults]), WARM_UP_DAYS)
     return (fault for fault, counts in zip(faults, used, strict=True) if counts)
 
 

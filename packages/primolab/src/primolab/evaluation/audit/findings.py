@@ -1,6 +1,5 @@
 """What an audit says."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -13,11 +12,12 @@ from primolab.study.inputs import Inputs
 from qtcore.arrays import Flags
 from qtcore.data import price_checks
 
-CASES_SHOWN = 5
 REMEDIES = price_checks.REMEDIES | {
     "look-ahead": "No honest signal predicts that well, so the values were probably known later "
     "than their stamps say. Set available_at to the moment at which all that went into a row was "
     "public.",
+    "late rows": "A row probably holds the news of the session after its date. Add a day to the "
+    "dates, or give the moments at which the rows were complete.",
     "model memory": "The model may remember what happened. Start the period after the model's "
     "dates, or score the news with a model that ends earlier.",
     "gap in the news": "An agent would read missing data as quiet days. Fetch and score that news, "
@@ -45,12 +45,6 @@ class Remark(_Statement):
 class Audit(NamedTuple):
     findings: list[Finding]
     remarks: list[Remark]
-
-
-def listing(cases: Sequence[str]) -> str:
-    """The first few cases, so that a fault in 500 tickers still reads as one sentence."""
-    more = len(cases) - CASES_SHOWN
-    return "; ".join(cases[:CASES_SHOWN]) + (f"; and {more:,} more" if more > 0 else "")
 
 
 def used_periods(study: Study) -> dict[str, Period]:

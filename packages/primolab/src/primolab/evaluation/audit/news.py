@@ -1,15 +1,17 @@
-"""Stretches in which a news feed was down, and which an agent would read as quiet days."""
+"""The audit of the news: stretches in which a feed was down, and scores that never vary."""
 
 from collections.abc import Iterator
 
 import numpy as np
 import pandas as pd
 
-from primolab.evaluation.audit.findings import Remark, listing, studied
+from primolab.evaluation.audit.findings import Remark, studied
+from primolab.evaluation.wording import listing
 from primolab.study.inputs import Inputs
 from qtcore.arrays import Flags, Integers
 from qtcore.clock import first_decision
 from qtcore.data.price_checks import Fault
+from qtcore.evaluation.signal.degeneracy import describe_degenerate
 
 WORTH_A_REMARK = 10
 WORTH_A_FINDING = 20
@@ -53,6 +55,11 @@ def coverage_gaps(inputs: Inputs) -> Iterator[Fault | Remark]:
                 short.append(case)
     if short:
         yield Remark("gap in the news", f"{listing(short)}.")
+
+
+def degenerate_scores(inputs: Inputs) -> Iterator[Remark]:
+    if inputs.features is not None and (said := describe_degenerate(inputs.features)):
+        yield Remark("degenerate scores", said)
 
 
 def _coverage(inputs: Inputs, features: pd.DataFrame) -> tuple[pd.DatetimeIndex, Flags, Flags]:

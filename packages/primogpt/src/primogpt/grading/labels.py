@@ -1,33 +1,23 @@
-"""How well scores agree with labels, and what they say about prices."""
+"""How well scores agree with labels."""
 
-from collections.abc import Sequence
+from itertools import compress
 from pathlib import Path
-from typing import TypedDict, Unpack
+from typing import Unpack
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from primogpt.datasets.alpaca import Example, ExampleSource, read_examples
-from primogpt.datasets.moves import bars_around, read_bars
-from primogpt.datasets.selection import check_period
+from primogpt.grading.scope import Scope, clock_of, features_in, period_of
 from primogpt.inference.backend import Backend
 from primogpt.inference.scoring import as_scorer, score_days
-from qtcore.clock import Clock, Day, Fill
+from qtcore.arrays import Flags
+from qtcore.data.universe import membership
 from qtcore.errors import InputError, unknown_name
-from qtcore.reading import Source, read_features
+from qtcore.reading import Source, read_universe
 from qtcore.reading.sources import source_name
 from qtcore.scales import FEATURES
-
-
-class Scope(TypedDict, total=False):
-    """What is graded, and on which clock. Meanings and defaults are those of `select_days`."""
-
-    tickers: Sequence[str] | None
-    start: Day | None
-    end: Day | None
-    fill: Fill
-    exchange: str
-    timezone: str | None
 
 
 def agreement(scores: pd.DataFrame, labels: pd.DataFrame) -> pd.DataFrame:
@@ -87,81 +77,14 @@ def grade_labels(features: Source, labels: ExampleSource, **scope: Unpack[Scope]
     return agreement(scores.reindex(truth.index).reset_index(), truth.reset_index())
 
 
-def grade_prices(features: Source, prices: Source, **scope: Unpack[Scope]) -> pd.DataFrame:
-    """What each ticker's features say about its price, over the sessions from start to end.
-
-    `accuracy` is the paper's: how often the sign of a score matched the move from the last known
-    close to the next. `past_correlation` is with the move that the prompt stated, and
-    `tradable_correlation` with the return from this decision's fill to the next.
-    """
-    clock = _clock(scope)
-    scores = _by_session(features, scope)
-    bars, _ = read_bars(prices, list(scores.index.unique("ticker")), clock, scope.get("timezone"))
-    tables = {}
-    for ticker, rows in scores.groupby("ticker"):
-        rows = rows.droplevel("ticker")
-        moves = _moves(bars[ticker], rows.index, clock, scope)
-        if moves.empty:
-            raise InputError(
-                f"{source_name(prices)} has no two closes of {ticker} around a row of its "
-                "features. Add them, widen --start and --end, or leave it out with --tickers."
-            )
-        tables[ticker] = _against_moves(rows.loc[moves.index], moves)
-    return pd.concat(tables, names=["ticker", "feature"])
-
-
-def _moves(
-    bars: pd.DataFrame, sessions: pd.DatetimeIndex, clock: Clock, scope: Scope
-) -> pd.DataFrame:
-    """The moves around each decision whose next move lies wholly inside the period."""
-    bars = bars.loc[slice(*_period(scope))]
-    past, coming = bars_around(bars, sessions, clock)
-    tradable = coming["move"]
-    if clock.fill == "next-open":
-        sold = bars["open"].shift(-1).where(bars.index != bars.index.max(), bars["close"])
-        tradable = (sold / bars["open"] - 1).reindex(sessions)
-    moves = pd.DataFrame({"past": past["move"], "next": coming["move"], "tradable": tradable})
-    return moves[past["close"].notna() & coming["close"].notna()]
-
-
-def _against_moves(scores: pd.DataFrame, moves: pd.DataFrame) -> pd.DataFrame:
-    # The authors' conventions: no change counts as up, and a score of zero repeats the last move
-    # of the row before, which for the first row is up.
-    went_up = moves["next"] >= 0
-    repeated = (moves["past"] >= 0).shift(fill_value=True)
-    relevant = scores.get("news_relevance", 1) != 0
-    if {"sentiment", "trend_direction"} <= set(scores):
-        scores = scores.assign(
-            combined=(scores["sentiment"] + scores["trend_direction"]) * relevant
-        )
-
-    def accuracy(score: pd.Series) -> float:
-        return ((score > 0).where(score != 0, repeated) == went_up).mean()
-
-    rows = {
-        name: {
-            "accuracy": np.nan if name == "news_relevance" else accuracy(score),
-            "past_correlation": _correlation(score, moves["past"]),
-            "tradable_correlation": _correlation(score, moves["tradable"]),
-        }
-        for name, score in scores.items()
-    }
-    rows["always up"] = {"accuracy": went_up.mean()}
-    return pd.DataFrame.from_dict(rows, orient="index").assign(days=len(moves))
-
-
 def _by_session(features: Source, scope: Scope) -> pd.DataFrame:
     """The features that reach each decision, indexed by ticker and session."""
-    clock = _clock(scope)
-    sessions = clock.sessions(*_period(scope))
-    table = read_features(
-        features,
-        tickers=scope.get("tickers"),
-        timezone=scope.get("timezone"),
-        exchange=clock.exchange,
-    )
+    clock = clock_of(scope)
+    sessions = clock.sessions(*period_of(scope))
+    table = features_in(features, scope)
     table["session"] = clock.first_session(table.pop("available_at"))
     table = table[table["session"].isin(sessions)]
+    table = table[_in_universe(table["ticker"], table["session"], scope)]
     if table.empty:
         raise InputError(
             f"{source_name(features)} has no row in that period. Widen --start and --end."
@@ -171,7 +94,7 @@ def _by_session(features: Source, scope: Scope) -> pd.DataFrame:
 
 def _labelled(labels: ExampleSource, scope: Scope) -> list[Example]:
     examples = [example for example in read_examples(labels) if example.day]
-    first, last = _period(scope)
+    first, last = period_of(scope)
     if examples and (tickers := scope.get("tickers")) is not None:
         wanted = {ticker.upper() for ticker in tickers}
         known = {str(example.ticker) for example in examples}
@@ -182,6 +105,10 @@ def _labelled(labels: ExampleSource, scope: Scope) -> list[Example]:
         examples = [example for example in examples if pd.Timestamp(example.date) >= first]
     if last:
         examples = [example for example in examples if pd.Timestamp(example.date) <= last]
+    members = _in_universe(
+        [each.ticker for each in examples], [each.date for each in examples], scope
+    )
+    examples = list(compress(examples, members))
     if not examples:
         raise InputError(
             "The labels hold no day of news with its seven scores, for these tickers and dates. "
@@ -190,14 +117,13 @@ def _labelled(labels: ExampleSource, scope: Scope) -> list[Example]:
     return examples
 
 
-def _clock(scope: Scope) -> Clock:
-    return Clock(scope.get("exchange", "XNYS"), scope.get("fill", "next-open"))
-
-
-def _period(scope: Scope) -> tuple[pd.Timestamp | None, pd.Timestamp | None]:
-    for name in scope.keys() - Scope.__optional_keys__:
-        raise unknown_name("option", name, Scope.__optional_keys__)
-    return check_period(scope.get("start"), scope.get("end"))
+def _in_universe(tickers: ArrayLike, days: ArrayLike, scope: Scope) -> Flags:
+    """Whether each ticker was a member on its day."""
+    columns, names = pd.factorize(pd.Index(tickers))
+    if (universe := scope.get("universe")) is None:
+        return np.ones(len(columns), bool)
+    rows, sessions = pd.factorize(pd.DatetimeIndex(days), sort=True)
+    return membership(read_universe(universe), sessions, names)[rows, columns]
 
 
 def _correlation(first: pd.Series, second: pd.Series) -> float:

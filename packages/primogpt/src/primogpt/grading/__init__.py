@@ -1,0 +1,1 @@
+"""How well scores agree with labels, and with the moves of prices."""
