@@ -14,12 +14,15 @@ import tempfile
 import time
 from pathlib import Path
 
+import torch
 from datasets import Dataset
 from peft import LoraConfig
 from trl import SFTConfig, SFTTrainer
 
 import primogpt
-from primogpt.models.loading import ModelSource, best_device, best_dtype
+from primogpt.models.hardware import best_device, best_dtype
+from primogpt.models.loading import load_base
+from primogpt.models.source import ModelSource
 
 
 def with_trl(records, model, recipe, folder):
@@ -36,7 +39,7 @@ def with_trl(records, model, recipe, folder):
         for record in records
     ]
     SFTTrainer(
-        source.load_base(device, best_dtype(device), nf4=True),
+        load_base(source, device, best_dtype(device), nf4=True),
         SFTConfig(
             folder,
             max_length=None,
@@ -73,7 +76,7 @@ def main():
     clock = time.perf_counter if on_gpu else time.process_time
 
     # Neither side should pay for the download.
-    ModelSource(options.model).load_base("cpu", "auto", nf4=False)
+    load_base(ModelSource(options.model), torch.device("cpu"), torch.bfloat16, nf4=False)
     seconds = []
     for train in (with_primo, with_trl):
         with tempfile.TemporaryDirectory() as folder:

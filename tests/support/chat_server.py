@@ -1,6 +1,7 @@
 """A local stand-in for an OpenAI-compatible server."""
 
 import json
+import re
 import threading
 import time
 import zlib
@@ -25,6 +26,33 @@ def completion(content, finish_reason="stop", refusal=None):
     return 200, json.dumps(body)
 
 
+def token_completion(model, tokenizer, request, kind, top=None):
+    """What vLLM or llama.cpp sends for token ids: greedy tokens, and the likeliest before them."""
+    import torch
+
+    lines = [re.findall(r"<\[(\d+)\]>", line) for line in request["grammar"].split("|")]
+    choices, tokens, tops = [list(map(int, line)) for line in lines], [], []
+    while len(tokens) < request["max_tokens"] and (kind == "vllm" or tokens not in choices):
+        allowed = [one[len(tokens)] for one in choices if one[:-1][: len(tokens)] == tokens]
+        with torch.no_grad():
+            logits = model(torch.tensor([request["prompt"] + tokens])).logits[0, -1]
+        logprobs = logits.log_softmax(0).tolist()
+        allowed = request["allowed_token_ids"] if kind == "vllm" else allowed
+        tokens.append(max(allowed, key=logprobs.__getitem__))
+        listed = logits.argsort(descending=True)[: request["logprobs"] if top is None else top]
+        tops.append({token: logprobs[token] for token in listed.tolist()})
+    if kind == "vllm":
+        logprobs = {
+            "tokens": [f"token_id:{token}" for token in tokens],
+            "top_logprobs": [{f"token_id:{n}": p for n, p in step.items()} for step in tops],
+        }
+    else:
+        steps = [[{"id": n, "logprob": p} for n, p in step.items()] for step in tops]
+        content = zip(tokens, steps, strict=True)
+        logprobs = {"content": [{"id": token, "top_logprobs": step} for token, step in content]}
+    return 200, json.dumps({"choices": [{"text": tokenizer.decode(tokens), "logprobs": logprobs}]})
+
+
 def failure(status, message="no", code=None):
     return status, json.dumps({"error": {"message": message, "code": code}})
 
@@ -40,6 +68,7 @@ class ChatServer(ThreadingHTTPServer):
         self.script = lambda number, request: None
         self.retry_after = "0"
         self.delay = 0
+        self.pages = {}
         self.requests, self.keys = [], set()
         self.busy = self.busiest = 0
         self.lock = threading.Lock()
@@ -53,6 +82,12 @@ class ChatServer(ThreadingHTTPServer):
 
 
 class Handler(BaseHTTPRequestHandler):
+    def do_GET(self):
+        page = self.server.pages.get(self.path)
+        self.send_response(200 if page else 404)
+        self.end_headers()
+        self.wfile.write(json.dumps(page).encode())
+
     def do_POST(self):
         server = self.server
         request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))

@@ -4,11 +4,15 @@ It has no pad token, adds a BOS that its chat template also writes, keeps a sign
 digits, and groups digits in threes.
 """
 
+import json
+import shutil
+
 import torch
 from tokenizers import Regex, Tokenizer, decoders, models, pre_tokenizers, processors, trainers
 from transformers import LlamaConfig, LlamaForCausalLM, PreTrainedTokenizerFast
 
 from primogpt.prompts.template import INSTRUCTION
+from qtcore.scales import FEATURES, SCALES
 
 BOS, EOT = "<|begin_of_text|>", "<|eot_id|>"
 SPECIAL = [BOS, "<|end_of_text|>", "<|start_header_id|>", "<|end_header_id|>", EOT]
@@ -75,3 +79,43 @@ def build_tiny_llama(folder, seed=0):
         LlamaForCausalLM(config).save_pretrained(folder)
     tokenizer.save_pretrained(folder)
     return folder
+
+
+def scaled_adapter(adapter, folder, factor):
+    """A copy of an adapter whose update is `factor` times as large."""
+    path = shutil.copytree(adapter, folder) / "adapter_config.json"
+    settings = json.loads(path.read_text())
+    path.write_text(json.dumps(settings | {"lora_alpha": factor * settings["lora_alpha"]}))
+    return folder
+
+
+def chances(model, context, values):
+    """Each value's probability, token by token among the allowed ones, with no cache or batch."""
+    result = []
+    for value in values:
+        with torch.no_grad():
+            logits = model(torch.tensor([context + value])).logits[0, len(context) - 1 :]
+        chance = 1.0
+        for n, token in enumerate(value):
+            allowed = sorted({other[n] for other in values if other[:n] == value[:n]})
+            chance *= logits[n, allowed].softmax(0)[allowed.index(token)].item()
+        result.append(chance)
+    return result
+
+
+def slow_scores(model, encoder, day, paths):
+    """The same search, the obvious way. With `paths` of None it is greedy."""
+    answers, scores = [(1.0, encoder.prefix + encoder.tail(day))], {}
+    for name, key in encoder.keys.items():
+        values = encoder.values[name]
+        longer = [
+            (weight * chance, number, context + key + value)
+            for weight, context in answers
+            for chance, number, value in zip(
+                chances(model, context + key, values), SCALES[name].values, values, strict=True
+            )
+        ]
+        best = sorted(longer, reverse=True)[: paths or 1]
+        scores[name] = sum(weight * number for weight, number, _ in longer) if paths else best[0][1]
+        answers = [(weight / sum(item[0] for item in best), text) for weight, _, text in best]
+    return [scores[name] for name in FEATURES]

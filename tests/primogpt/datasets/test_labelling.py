@@ -1,4 +1,5 @@
 import json
+import threading
 import time
 
 import pandas as pd
@@ -113,6 +114,34 @@ def test_retry_after_is_obeyed(label, server):
     )
     label(NEWS[:1])
     assert times[1] - times[0] >= 0.3
+
+
+def test_time_in_a_servers_queue_is_no_reason_to_ask_again(label, server, monkeypatch):
+    label(NEWS[:1], cache=False)
+    monkeypatch.setattr("primogpt.remote.calls.SILENCE_SECONDS", 1)
+    one_at_a_time = threading.Lock()
+
+    def slowly(number, request):
+        with one_at_a_time:
+            time.sleep(0.15)
+
+    server.script = slowly
+    assert len(label(concurrency=12)) == len(server.requests) - 1 == 12
+
+
+def test_a_silent_server_is_given_up(label, server, monkeypatch):
+    monkeypatch.setattr("primogpt.remote.calls.SILENCE_SECONDS", 0.3)
+    server.delay = 2
+    with pytest.raises(InputError, match="no reply for"):
+        label(concurrency=2)
+    assert len(server.requests) <= 2
+
+
+def test_a_teacher_that_takes_no_temperature_gets_none(label, server):
+    refusal = failure(400, "Unsupported value: 'temperature' does not support 0 with this model.")
+    server.script = lambda _, request: "temperature" in request and refusal
+    assert len(label(concurrency=2)) == 12
+    assert len(server.requests) <= 14
 
 
 def test_concurrency_is_bounded(label, server):

@@ -1,53 +1,26 @@
+import threading
+
 import numpy as np
 import pytest
 import torch
-from transformers import AutoModelForCausalLM, Gemma2Config, MistralConfig, Qwen2Config
+from transformers import AutoModelForCausalLM
 
 from primogpt import Scorer, TickerDay
 from primogpt.inference import decoding
 from primogpt.inference.decoding import Decoder
+from primogpt.inference.streamlining import streamlined
+from primogpt.models.loading import load_model
+from primogpt.models.source import ModelSource
 from qtcore import FEATURES, SCALES, InputError
 from support import newsroom
-from support.tiny_llama import build_tokenizer
+from support.tiny_llama import scaled_adapter, slow_scores
 
 DAYS = newsroom.days(12)
 
 
-def chances(model, context, values):
-    """Each value's probability, token by token among the allowed ones, with no cache or batch."""
-    result = []
-    for value in values:
-        with torch.no_grad():
-            logits = model(torch.tensor([context + value])).logits[0, len(context) - 1 :]
-        chance = 1.0
-        for n, token in enumerate(value):
-            allowed = sorted({other[n] for other in values if other[:n] == value[:n]})
-            chance *= logits[n, allowed].softmax(0)[allowed.index(token)].item()
-        result.append(chance)
-    return result
-
-
-def slow_scores(model, encoder, day, paths):
-    """The same search, the obvious way. With `paths` of None it is greedy."""
-    answers, scores = [(1.0, encoder.prefix + encoder.tail(day))], {}
-    for name, key in encoder.keys.items():
-        values = encoder.values[name]
-        longer = [
-            (weight * chance, number, context + key + value)
-            for weight, context in answers
-            for chance, number, value in zip(
-                chances(model, context + key, values), SCALES[name].values, values, strict=True
-            )
-        ]
-        best = sorted(longer, reverse=True)[: paths or 1]
-        scores[name] = sum(weight * number for weight, number, _ in longer) if paths else best[0][1]
-        answers = [(weight / sum(item[0] for item in best), text) for weight, _, text in best]
-    return [scores[name] for name in FEATURES]
-
-
 @pytest.mark.parametrize("soft", [False, True])
 def test_scores_are_those_of_plain_forward_passes(tiny, soft, monkeypatch):
-    monkeypatch.setitem(decoding.SLICE_TOKENS, "cpu", 64)
+    monkeypatch.setitem(decoding.GROUP_TOKENS, "cpu", 64)
     scorer = Scorer(tiny, soft=soft, dtype=torch.float32)
     model = AutoModelForCausalLM.from_pretrained(tiny)
     paths = decoding.SOFT_PATHS if soft else None
@@ -102,30 +75,34 @@ def test_a_day_without_news_gets_zeros_without_the_model(tiny, monkeypatch):
     assert Scorer(tiny).score([TickerDay("ACME", "U1", [])]).to_numpy().tolist() == [[0] * 8]
 
 
-def build(folder, kind, **options):
-    tokenizer = build_tokenizer()
-    sizes = {"hidden_size": 32, "intermediate_size": 32, "num_hidden_layers": 2, "head_dim": 8}
-    heads = {"num_attention_heads": 4, "num_key_value_heads": 2, "initializer_range": 0.2}
-    torch.manual_seed(0)
-    model = AutoModelForCausalLM.from_config(
-        kind(vocab_size=len(tokenizer), **sizes, **heads, **options)
-    )
-    model.save_pretrained(folder)
-    tokenizer.save_pretrained(folder)
-    return model.eval()
+def test_several_devices_share_the_batches(tiny, monkeypatch):
+    expected = Scorer(tiny, batch_tokens=1_200).score(DAYS)
+    scorer = Scorer(tiny, batch_tokens=1_200, device=["cpu", "cpu"]).load()
+    both_busy, decode, used = threading.Barrier(2, timeout=30), Decoder.decode, set()
+
+    def side_by_side(self, tails):
+        if self not in used:
+            used.add(self)
+            both_busy.wait()
+        return decode(self, tails)
+
+    monkeypatch.setattr(Decoder, "decode", side_by_side)
+    assert scorer.score(DAYS).equals(expected)
+    assert len(used) == 2
 
 
-@pytest.mark.parametrize("kind", [MistralConfig, Qwen2Config])
-def test_llamas_relatives_score_rightly_too(tmp_path, kind):
-    model, scorer = build(tmp_path, kind), Scorer(tmp_path, dtype=torch.float32)
-    expected = slow_scores(model, scorer.encoder, DAYS[0], None)
-    assert scorer.score(DAYS[:2])[FEATURES].iloc[0].tolist() == expected
+def test_sixteen_bits_keep_a_small_update_that_merging_would_lose(adapter, tmp_path):
+    source = ModelSource(scaled_adapter(adapter, tmp_path / "faint", 0.002))
+    model = load_model(source, torch.device("cpu"), torch.bfloat16)
+    layer = model.model.layers[0].mlp.up_proj
+    update, weight = layer.get_delta_weight("default").detach(), layer.base_layer.weight
+    rows = torch.randn(4_000, 64, generator=torch.Generator().manual_seed(0)).bfloat16()
+    wanted, untuned = rows.float() @ update.T, rows.float() @ weight.float().T
 
+    def kept(output):
+        return float(((output.float() - untuned) * wanted).sum() / wanted.square().sum())
 
-@pytest.mark.parametrize(
-    ("kind", "options"), [(Gemma2Config, {}), (MistralConfig, {"sliding_window": 64})]
-)
-def test_attention_of_another_kind_is_refused_and_not_miscomputed(tmp_path, kind, options):
-    build(tmp_path, kind, **options)
-    with pytest.raises(InputError, match="This model"):
-        Scorer(tmp_path).score(DAYS[:1])
+    with torch.no_grad():
+        fast = streamlined(model, [0], 10).model.layers[0].mlp
+        assert kept((getattr(fast, "up", None) or fast.up_proj)(rows)) == pytest.approx(1, abs=0.05)
+        assert kept(rows @ (weight + update).bfloat16().T) < 0.5

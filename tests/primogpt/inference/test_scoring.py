@@ -10,7 +10,6 @@ from primogpt.inference.decoding import Decoder
 from qtcore import FEATURES, InputError, read_features
 from qtcore.storage.provenance import read_provenance
 from support import newsroom
-from support.chat_server import completion, valid_answer
 from support.tiny_llama import build_tiny_llama
 
 PRICES = newsroom.prices(tickers=["ACME", "BETA"])
@@ -130,7 +129,7 @@ def test_a_gated_model_names_hf_token(primo, inputs, tmp_path, monkeypatch):
     def gated(*_, **__):
         raise OSError("You are trying to access a gated repo.\nMake sure to have access to it.")
 
-    monkeypatch.setattr("transformers.AutoConfig.from_pretrained", gated)
+    monkeypatch.setattr("primogpt.models.source.snapshot_download", gated)
     result = primo(
         "score", *inputs, "--model", "meta-llama/Llama-3.1-8B-Instruct", "--out", tmp_path / "f.csv"
     )
@@ -151,44 +150,3 @@ def test_an_adapter_from_a_later_release_is_refused(adapter, tmp_path):
     card.write_text(json.dumps(json.loads(card.read_text()) | {"prompt_version": "2"}))
     with pytest.raises(InputError, match="later Primo"):
         primogpt.Scorer(card.parent)
-
-
-def test_a_server_is_asked_by_schema_and_its_words_become_numbers(primo, inputs, server, tmp_path):
-    out = tmp_path / "features.parquet"
-    result = primo(
-        "score",
-        *inputs,
-        "--model",
-        "Llama-3.1-8B",
-        "--server",
-        server.url,
-        "--concurrency",
-        1,
-        "--out",
-        out,
-    )
-    assert result.status == 0
-    tones = {"negative": -1, "neutral": 0, "positive": 1}
-    answers = [valid_answer(request) for request in server.requests]
-    table = read_features(out)
-    assert table["sentiment"].tolist() == [tones[answer["sentiment"]] for answer in answers]
-    assert table["earnings_impact"].tolist() == [answer["earnings"] for answer in answers]
-    assert server.requests[0]["temperature"] == 0
-    assert read_provenance(out)[0].knowledge_cutoff == date(2023, 12, 31)
-
-
-def test_a_servers_scores_are_cached_under_the_models_name(server):
-    scorers = [primogpt.ServerScorer(server.url, name) for name in ("one", "one", "other")]
-    tables = [primogpt.score(newsroom.news(2), PRICES, scorer) for scorer in scorers]
-    assert [summary(table)["prompts_scored"] for table in tables] == [2, 0, 2]
-
-
-def test_a_servers_bad_answer_never_becomes_zeros(server):
-    server.script = lambda number, request: completion("I would rather not.")
-    with pytest.raises(InputError, match="no valid scores for ACME"):
-        primogpt.score(newsroom.news(2), PRICES, primogpt.ServerScorer(server.url, "m"))
-
-
-def test_a_server_gives_no_soft_scores(server):
-    with pytest.raises(InputError, match="local model"):
-        primogpt.score(newsroom.news(2), PRICES, primogpt.ServerScorer(server.url, "m"), soft=True)

@@ -8,7 +8,6 @@ from primogpt import Article, TickerDay, move_bin
 from primogpt.prompts.days import MOVES
 from primogpt.prompts.template import (
     INSTRUCTION,
-    PROMPT,
     day_text,
     estimate_tokens,
     fit_day,
@@ -43,10 +42,8 @@ def test_the_wording_of_version_1_never_changes():
     assert zlib.crc32(INSTRUCTION.encode()) == 538116496
 
 
-def test_the_fixed_text_comes_first_and_braces_stay_text():
-    system, user = PROMPT.format_messages(day="{day} {0}")
-    assert all(name in system.content for name in FEATURES)
-    assert user.content == "{day} {0}"
+def test_the_instruction_names_every_feature():
+    assert all(name in INSTRUCTION for name in FEATURES)
 
 
 @given(days)

@@ -7,7 +7,7 @@ from transformers import AutoTokenizer
 
 import primogpt
 from primogpt.inference.decoding import Decoder
-from primogpt.prompts.answers import parse_answer
+from primogpt.prompts.parsing import parse_answer
 from primogpt.prompts.template import INSTRUCTION, day_text
 from primogpt.prompts.tokens import IGNORED, Encoder
 from primogpt.training.job import encode_example
@@ -103,6 +103,10 @@ def test_training_and_scoring_give_the_same_tokens_for_the_same_day(tiny, encode
     "template",
     [
         None,
+        # As Mistral Nemo's does, this puts the system message into the last turn if it is a user's.
+        "{% for m in messages[1:] if messages[0].role == 'system' %}"
+        "{% if loop.last and m.role == 'user' %}{{ messages[0].content }}{% endif %}"
+        "{{ m.content }}|{% else %}{% for m in messages %}{{ m.content }}|{% endfor %}{% endfor %}",
         "{% for m in messages %}{% if m.role == 'system' %}"
         "{{ raise_exception('no') }}{% endif %}{{ m.content }}|{% endfor %}",
     ],

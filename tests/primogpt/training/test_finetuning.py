@@ -1,5 +1,9 @@
 import json
+import os
+import re
 import shutil
+import subprocess
+import sys
 from datetime import date
 
 import numpy as np
@@ -12,12 +16,14 @@ from transformers import AutoModelForCausalLM
 import primogpt
 from primogpt import Recipe
 from primogpt.models import attention
-from primogpt.models.loading import ModelSource
-from primogpt.training import trainer
+from primogpt.models.loading import load_base, load_model
+from primogpt.models.source import ModelSource
+from primogpt.training import packing, trainer
 from primogpt.training.finetuning import split_examples, uses_unsloth
 from primogpt.training.job import FinetuningJob, encode_example
 from qtcore import FEATURES, InputError
 from support import newsroom
+from support.llama_server import free_port
 from support.tiny_llama import build_tiny_llama
 
 EXAMPLES = primogpt.read_examples(newsroom.examples())
@@ -79,9 +85,9 @@ def test_sharing_the_prefix_changes_neither_loss_nor_gradients(tiny, encoder, sh
     rows = [encode_example(item, encoder, 999, 500) for item in primogpt.read_examples(records)]
     plain, shared = (AutoModelForCausalLM.from_pretrained(tiny) for _ in range(2))
     attention.adopt(shared)
-    packed = trainer.pack(rows)
+    packed = packing.pack(rows)
     assert packed["layout"].prefix >= len(encoder.prefix)
-    losses = plain(**trainer.pad(rows)).loss, shared(**packed, use_cache=False).loss
+    losses = plain(**packing.pad(rows)).loss, shared(**packed, use_cache=False).loss
     torch.testing.assert_close(*losses)
     sum(losses).backward()
     for one, other in zip(plain.parameters(), shared.parameters(), strict=True):
@@ -94,12 +100,14 @@ def test_gradients_reach_the_first_layer_after_an_evaluation(
 ):
     rows = [encode_example(example, encoder, 999, 99) for example in EXAMPLES[:2]]
     recipe = Recipe(expand_weights=expand_weights, gradient_checkpointing=False)
-    built = trainer.build_trainer(FinetuningJob(str(tiny), recipe, False, rows, rows, tmp_path))
+    built = trainer.build_trainer(
+        FinetuningJob(str(tiny), recipe, False, True, rows, rows, tmp_path)
+    )
     first = built.model.get_base_model().model.layers[0].self_attn.q_proj.lora_B["default"].weight
 
     def gradient():
         with built.accelerator.autocast():
-            loss = built.compute_loss(built.model.train(), trainer.pack(rows))
+            loss = built.compute_loss(built.model.train(), packing.pack(rows))
         return torch.autograd.grad(loss, first)[0]
 
     before = gradient()
@@ -137,18 +145,24 @@ def test_training_resumes_from_its_last_whole_checkpoint(tiny, recipe, tmp_path,
 def test_only_the_same_data_model_and_recipe_share_a_checkpoint(
     tiny, recipe, tmp_path, monkeypatch
 ):
-    folders = []
-    monkeypatch.setattr(FinetuningJob, "run", lambda job: folders.append(job.folder) or 1 / 0)
+    found = []
+
+    def interrupted(job):
+        found.append((job.folder / "checkpoint").exists())
+        (job.folder / "checkpoint").touch()
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr("primogpt.training.finetuning.run_job", interrupted)
+    other = build_tiny_llama(tmp_path / "other", seed=1)
     for data, model, settings in [
         *[(EXAMPLES, tiny, recipe)] * 2,
         (EXAMPLES[1:], tiny, recipe),
-        (EXAMPLES, build_tiny_llama(tmp_path / "other", seed=1), recipe),
-        (EXAMPLES, tiny, recipe.model_copy(update={"seed": 1})),
+        (EXAMPLES[1:], other, recipe),
+        (EXAMPLES[1:], other, recipe.model_copy(update={"seed": 1})),
     ]:
-        with pytest.raises(ZeroDivisionError):
+        with pytest.raises(KeyboardInterrupt):
             primogpt.finetune(data, model, tmp_path / "out", settings)
-    assert folders[0] == folders[1]
-    assert len(set(folders)) == 4
+    assert found == [False, True, False, False, False]
 
 
 def test_validation_takes_the_last_dates_or_whole_tickers():
@@ -178,10 +192,14 @@ def test_the_command_takes_several_files_of_plain_alpaca(primo, tiny, tmp_path):
     assert "--force" in primo(*command).err
 
 
-def test_force_never_replaces_a_folder_of_other_things(tiny, tmp_path):
-    (tmp_path / "notes.txt").write_text("mine")
-    with pytest.raises(InputError, match="Choose another name"):
-        primogpt.finetune(EXAMPLES, tiny, tmp_path, force=True)
+def test_force_never_deletes_a_users_file(tiny, adapter, tmp_path):
+    for folder in (tmp_path / "mine", shutil.copytree(adapter, tmp_path / "adapter")):
+        folder.mkdir(exist_ok=True)
+        (folder / "model.gguf").write_text("mine")
+        with pytest.raises(InputError, match=r"model\.gguf, which is yours"):
+            primogpt.finetune(EXAMPLES, tiny, folder, force=True)
+        with pytest.raises(InputError, match=r"model\.gguf, which is yours"):
+            primogpt.export(adapter, folder, force=True)
 
 
 @pytest.mark.parametrize(
@@ -201,34 +219,66 @@ def test_a_bad_recipe_is_refused(tiny, tmp_path, text, message):
         primogpt.finetune(EXAMPLES, tiny, tmp_path / "out", tmp_path / "recipe.toml")
 
 
-def test_scoring_uses_the_quantised_weights_that_training_did(adapter, tiny):
+@pytest.mark.parametrize("room_to_expand", [False, True])
+def test_scoring_uses_the_quantised_weights_that_training_did(
+    adapter, tiny, room_to_expand, monkeypatch
+):
+    monkeypatch.setattr("primogpt.models.loading.HEADROOM", 1 if room_to_expand else np.inf)
     cpu, tokens = torch.device("cpu"), torch.arange(40)[None]
+    bases = (load_base(ModelSource(tiny), cpu, torch.float32, nf4) for nf4 in (True, False))
     trained, unquantised = (
-        PeftModel.from_pretrained(ModelSource(tiny).load_base(cpu, torch.float32, nf4), adapter)(
-            tokens
-        ).logits
-        for nf4 in (True, False)
+        PeftModel.from_pretrained(base, adapter)(tokens).logits for base in bases
     )
-    for merge in (True, False):
-        logits = ModelSource(adapter).load(cpu, torch.float32, merge)(tokens).logits
-        assert (logits - trained).abs().mean() < 0.05 * (unquantised - trained).abs().mean()
+    logits = load_model(ModelSource(adapter), cpu, torch.float32)(tokens).logits
+    assert (logits - trained).abs().mean() < 0.05 * (unquantised - trained).abs().mean()
 
 
-def test_an_export_stands_alone_and_scores_like_its_adapter(primo, adapter, tmp_path):
-    out = tmp_path / "merged"
-    assert primo("export", adapter, "--out", out).status == 0
-    assert "quantization_config" not in json.loads((out / "config.json").read_text())
-    merged, tuned = (primogpt.Scorer(model, soft=True) for model in (out, adapter))
-    days = [example.day for example in EXAMPLES[:2]]
-    np.testing.assert_allclose(merged.score(days), tuned.score(days), atol=0.05)
-    assert merged.provenance.trained_through == tuned.provenance.trained_through
+@pytest.mark.parametrize("articles", [1, 30])
+def test_scoring_takes_days_no_longer_than_those_of_training(tiny, encoder, tmp_path, articles):
+    record = primogpt.make_example(
+        "A", "2024-01-03", 0, ["Acme profit soars"] * articles, newsroom.BAD
+    )
+    recipe = Recipe(engine="peft", optimizer="adamw_torch_fused")
+    card = primogpt.finetune([record], tiny, tmp_path / "out", recipe)
+    assert card.day_tokens == max(encoder.count(record["input"]), 128)
+    assert primogpt.Scorer(tmp_path / "out").day_tokens == card.day_tokens
 
 
-def test_an_export_that_scores_differently_is_not_written(adapter, tiny, tmp_path, monkeypatch):
-    def save_the_base(self, folder):
-        shutil.copytree(tiny, folder)
+def test_the_device_precision_engine_and_recipe_are_announced(tiny, tmp_path, capsys):
+    primogpt.finetune(EXAMPLES[:2], tiny, tmp_path / "out", Recipe.load("cpu", epochs=1))
+    assert re.search(
+        r"on cpu in \w+ with peft.*\nRecipe: rank 16, alpha 32", capsys.readouterr().err
+    )
 
-    monkeypatch.setattr("transformers.LlamaForCausalLM.save_pretrained", save_the_base)
-    with pytest.raises(InputError, match="differ"):
-        primogpt.export(adapter, tmp_path / "merged")
-    assert not list(tmp_path.iterdir())
+
+@pytest.mark.parametrize(
+    ("processes", "share"), [(1, (2, 4)), (2, (2, 2)), (8, (1, 1)), (16, (1, 1))]
+)
+def test_processes_share_the_recipes_batch(processes, share):
+    recipe = Recipe().shared_among(processes)
+    assert (recipe.batch_size, recipe.accumulation_steps) == share
+
+
+@pytest.mark.slow
+def test_two_processes_train_the_adapter_that_one_does(tiny, tmp_path):
+    """`accelerate launch` hands several GPUs to this launcher, and starts no copies on a CPU."""
+    primogpt.write_examples(newsroom.examples(), tmp_path / "data.json")
+    (tmp_path / "recipe.toml").write_text(
+        "batch_size = 4\naccumulation_steps = 2\nepochs = 3\nlearning_rate = 3e-3\n"
+        "validation_share = 0.34\ncheckpoint_steps = 2\noptimizer = 'adamw_torch_fused'\n"
+    )
+    one = primogpt.finetune(
+        tmp_path / "data.json", tiny, tmp_path / "one", tmp_path / "recipe.toml"
+    )
+    launcher = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2"]
+    launcher += ["--master-addr=127.0.0.1", f"--master-port={free_port()}", "-m", "primocli"]
+    command = f"finetune --data data.json --model {tiny} --recipe recipe.toml --out two".split()
+    environment = os.environ | {"GLOO_SOCKET_IFNAME": "lo"}
+    done = subprocess.run(
+        [*launcher, *command], cwd=tmp_path, env=environment, capture_output=True, text=True
+    )
+    assert (done.returncode, done.stdout.count("Wrote two")) == (0, 1), done.stderr
+    two = primogpt.ModelCard.read(tmp_path / "two")
+    assert (two.training["processes"], two.training["steps"]) == (2, one.training["steps"])
+    assert two.training["last_loss"] == pytest.approx(one.training["last_loss"], rel=0.03)
+    assert two.training["last_loss"] < 0.9 * two.training["first_loss"]

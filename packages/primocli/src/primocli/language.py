@@ -20,6 +20,7 @@ from primocli.options import (
     Start,
     Tickers,
     Timezone,
+    Universe,
     UseCache,
     split_names,
 )
@@ -44,7 +45,10 @@ Server = Annotated[
     str | None,
     typer.Option(help="An OpenAI-compatible server. Its key is PRIMO_API_KEY.", metavar="URL"),
 ]
-Concurrency = Annotated[int, typer.Option(min=1, help="How many calls to make at once.")]
+AllowUnknownPrompt = Annotated[
+    bool,
+    typer.Option("--allow-unknown-prompt", help="Accept an adapter that Primo did not train."),
+]
 
 
 @app.command()
@@ -57,6 +61,7 @@ def label(
     out: Annotated[Path | None, typer.Option(help="The .json or .jsonl file to write.")] = None,
     server: Server = None,
     tickers: Tickers = None,
+    universe: Universe = None,
     start: Start = None,
     end: End = None,
     tell_next_move: Annotated[
@@ -66,7 +71,7 @@ def label(
         bool, typer.Option("--dry-run", help="Count the calls and tokens, and make no call.")
     ] = False,
     day_tokens: Annotated[int, typer.Option(min=1, help="The most tokens of news a day.")] = 1_024,
-    concurrency: Concurrency = 8,
+    concurrency: Annotated[int, typer.Option(min=1, help="How many calls to make at once.")] = 8,
     hours: Hours = "outside",
     outlets: Outlets = None,
     keep_duplicates: KeepDuplicates = False,
@@ -94,6 +99,7 @@ def label(
         cache=cache,
         dry_run=dry_run,
         tickers=split_names(tickers),
+        universe=universe,
         start=start,
         end=end,
         hours=hours,
@@ -137,8 +143,11 @@ def finetune(
     import pandas as pd
 
     from primocli.display import print_table
+    from primogpt.training.processes import is_main_process
 
     card = primogpt.finetune([*data, *(more_data or [])], model, out, recipe, force)
+    if not is_main_process():
+        return
     dates = f" from {card.trained_from} to {card.trained_through}" if card.trained_from else ""
     print(f"Wrote {out}, trained on {card.examples:,} examples{dates}.")
     if card.validation:
@@ -151,9 +160,10 @@ def finetune(
 def score(
     news: News,
     prices: Prices,
-    model: Annotated[str, typer.Option(help="A hub name, or a model's or adapter's folder.")],
+    model: Annotated[str, typer.Option(help="A model or an adapter: its hub name or its folder.")],
     out: Annotated[Path, typer.Option(help="The .csv, .jsonl or .parquet file to write.")],
     tickers: Tickers = None,
+    universe: Universe = None,
     start: Start = None,
     end: End = None,
     fill: Fill = "next-open",
@@ -167,7 +177,11 @@ def score(
     served_name: Annotated[
         str | None, typer.Option(help="What --server calls the model, if not --model.")
     ] = None,
-    concurrency: Concurrency = 16,
+    concurrency: Annotated[
+        int | None,
+        typer.Option(min=1, help="Days at --server at once. Default: enough to fill it."),
+    ] = None,
+    allow_unknown_prompt: AllowUnknownPrompt = False,
     ray: Ray = None,
     exchange: Exchange = "XNYS",
     timezone: Timezone = None,
@@ -184,25 +198,27 @@ def score(
     if served_name and not server:
         raise InputError("--served-name is for a --server. Give its address too.")
     with nullcontext() if ray is None else primolab.join_cluster(ray) as cluster:
-        scorer: Any = model
+        options: dict[str, Any] = {
+            "soft": soft,
+            "day_tokens": day_tokens,
+            "allow_unknown_prompt": allow_unknown_prompt,
+        }
+        scorer: primogpt.Backend
         if cluster:
-            scorer = cluster.scorer(model, soft=soft, day_tokens=day_tokens)
+            scorer = cluster.scorer(model, **options)
         elif server:
             scorer = primogpt.ServerScorer(
-                server,
-                model,
-                served_name=served_name,
-                day_tokens=day_tokens,
-                concurrency=concurrency,
+                server, model, served_name=served_name, concurrency=concurrency, **options
             )
+        else:
+            scorer = primogpt.Scorer(model, **options)
         features = primogpt.score(
             news,
             prices,
             scorer,
-            soft=soft,
-            day_tokens=day_tokens,
             cache=cache,
             tickers=split_names(tickers),
+            universe=universe,
             start=start,
             end=end,
             fill=fill,
@@ -224,12 +240,13 @@ def score(
 
 @app.command()
 def export(
-    adapter: Annotated[Path, typer.Argument(help="A folder from `primo finetune`.")],
+    adapter: Annotated[str, typer.Argument(help="The adapter's folder or hub name.")],
     out: Annotated[Path, typer.Option(help="The folder to write.")],
+    allow_unknown_prompt: AllowUnknownPrompt = False,
     force: Force = False,
 ) -> None:
     """Merge an adapter into its base model, for vLLM or llama.cpp."""
-    difference = primogpt.export(adapter, out, force)
+    difference = primogpt.export(adapter, out, force, allow_unknown_prompt=allow_unknown_prompt)
     print(f"Wrote {out}. Reloaded, it scores within {difference:.3f} of the adapter.")
 
 
@@ -242,6 +259,11 @@ def _print_articles(counts: dict[str, int]) -> None:
         "({filtered_hours:,} in trading hours, {filtered_outlet:,} from other outlets, "
         "{filtered_duplicate:,} duplicates, {filtered_empty:,} empty).",
     ]
+    if "members" in counts:
+        lines.append(
+            "Members: {members:,}, of which {members_without_prices:,} have no prices and are left "
+            "out, and {members_without_news:,} more have no news."
+        )
     if counts["sessions_without_move"]:
         lines.append("{sessions_without_move:,} prompts lack the last move: a price is missing.")
     print("\n".join(lines).format(filtered=filtered, **counts))

@@ -11,8 +11,9 @@ import pandas as pd
 from pydantic import AliasChoices, BaseModel, ConfigDict, Field, ValidationError, field_validator
 
 from primogpt.datasets.authors_prompt import is_authors_prompt, parse_authors_prompt
-from primogpt.prompts.answers import Scores, answer_text, check_answer, parse_answer
+from primogpt.prompts.answers import Scores, answer_text
 from primogpt.prompts.days import Article, TickerDay, move_bin
+from primogpt.prompts.parsing import check_answer, parse_answer
 from primogpt.prompts.template import INSTRUCTION, day_text, parse_day
 from qtcore.clock import Day
 from qtcore.errors import InputError, invalid_settings

@@ -19,12 +19,11 @@ from primogpt.prompts.days import MOVES, TickerDay, move_bin
 from primogpt.prompts.template import (
     DEFAULT_DAY_TOKENS,
     INSTRUCTION,
-    PROMPT,
     day_text,
     estimate_tokens,
     fit_day,
 )
-from primogpt.remote.chat import TIMEOUT_SECONDS, Asker, server_chat
+from primogpt.remote.chat import Asker, server_chat
 from qtcore.errors import InputError
 from qtcore.progress import progress_bar
 from qtcore.reading import Source
@@ -72,9 +71,7 @@ class Teacher:
         if self._server:
             return server_chat(self._server, self._model, temperature=0)
         try:
-            return init_chat_model(
-                self._model, temperature=0, timeout=TIMEOUT_SECONDS, max_retries=0
-            )
+            return init_chat_model(self._model, temperature=0, max_retries=0)
         except Exception as error:
             # Each provider has its own error for a missing key or package.
             cause = str(error).strip().partition("\n")[0][:300]
@@ -176,13 +173,10 @@ def _ask(asker: Asker, questions: list[str], store: Cache) -> None:
         return failed >= MAX_FAILED_DAYS and failed > answered
 
     # The generator is read as calls end, so it stops the asking once that is hopeless.
-    prompts = (
-        PROMPT.format_messages(day=question)
-        for question in takewhile(lambda _: not hopeless(), questions)
-    )
+    wanted = takewhile(lambda _: not hopeless(), questions)
     with progress_bar() as bar:
         task = bar.add_task(f"Labelling {len(questions):,} days", total=len(questions))
-        for number, scores in asker.ask(prompts):
+        for number, scores in asker.ask(wanted):
             if scores is None:
                 failed += 1
             else:

@@ -15,23 +15,30 @@ def read_bars(
     clock: Clock,
     timezone: str | None = None,
     since: pd.Timestamp | None = None,
+    all_needed: bool = True,
 ) -> tuple[dict[str, pd.DataFrame], Clock]:
     """Each ticker's adjusted `open`, `close` and `move` from the close before, and their clock.
 
     There is a row for every session from its first bar to its last, NaN where a bar is missing.
     The clock has the sessions that only the prices know. A faulty row is refused, unless it is
-    older than the move that a decision on the day `since` sees.
+    older than the move that a decision on the day `since` sees. Unless `all_needed`, a ticker
+    without prices is left out.
     """
     frame, faults = screen_prices(
-        prices, tickers=tickers, timezone=timezone, exchange=clock.exchange
+        prices, tickers=tickers if all_needed else None, timezone=timezone, exchange=clock.exchange
     )
+    frame, faults = (table[table["ticker"].isin(tickers)] for table in (frame, faults))
     used = faults if since is None else faults[faults["date"] >= clock.shift(since, -2)]
     if len(used):
         raise InputError(used["message"].iloc[0])
     if "date" not in frame:
         raise InputError(f"{source_name(prices)} holds intraday bars. Give daily prices.")
-    if lost := set(tickers).difference(frame["ticker"].unique()):
+    if all_needed and (lost := set(tickers).difference(frame["ticker"].unique())):
         raise InputError(faults.loc[faults["ticker"].isin(lost), "message"].iloc[0])
+    if frame.empty:
+        raise InputError(
+            f"{source_name(prices)} has no prices of the universe's members. Add them."
+        )
     clock = fit_clock(clock, frame)
     bars = {}
     for ticker, rows in frame.set_index("date").groupby("ticker"):

@@ -1,32 +1,24 @@
 """From news and prices to the ticker-days that each decision may see."""
 
-import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
-from datetime import datetime
-from difflib import get_close_matches
-from typing import Any, Literal, get_args
+from functools import cache, partial
+from typing import Any, get_args
 
-import numpy as np
 import pandas as pd
 
 from primogpt.datasets.companies import facts_at, read_companies
+from primogpt.datasets.filters import Hours, mark_dropped
 from primogpt.datasets.moves import bars_around, read_bars
+from primogpt.datasets.periods import RequestedPeriod, check_period
 from primogpt.prompts.days import Article, TickerDay, move_bin
-from qtcore.clock import MAX_SESSIONS_BEYOND_NEWS, Clock, Day, Fill, first_decision
+from qtcore import read_universe
+from qtcore.clock import Clock, Day, Fill, first_decision
 from qtcore.errors import InputError, unknown_name
 from qtcore.progress import console
 from qtcore.reading import Source, read_news
 from qtcore.reading.sources import source_name
-
-Hours = Literal["outside", "all"]
-
-# The outlets that the paper lists, and the press releases that it adds to them.
-PAPER_OUTLETS = (
-    *("Fintel", "InvestorPlace", "Seeking Alpha", "Yahoo", "CNBC", "TipRanks", "MarketWatch"),
-    *("The Fly", "Benzinga", "TalkMarkets", "Stock Options Channel", "Press release"),
-)
 
 
 @dataclass(frozen=True)
@@ -65,6 +57,7 @@ def select_days(
     prices: Source,
     *,
     tickers: Sequence[str] | None = None,
+    universe: Source | None = None,
     start: Day | None = None,
     end: Day | None = None,
     fill: Fill = "next-open",
@@ -79,8 +72,14 @@ def select_days(
 
     Parameters
     ----------
+    news, prices
+        Files, folders or DataFrames.
     tickers, start, end
         By default, every ticker in the news, for as long as it has both news and prices.
+    universe
+        Dated members. Only their days are taken, and a member may lack news or prices.
+    fill, exchange, timezone
+        When decisions are taken, on which calendar, and the zone of times that have none.
     hours
         "outside" drops articles published while the exchange was open, as the paper does.
     outlets
@@ -89,43 +88,51 @@ def select_days(
         Keep a headline that the same ticker-day already has.
     companies
         A table of `ticker`, `as_of` and any facts about the company.
+
+    Returns
+    -------
+    Selection
+        The ticker-days, before any token budget.
     """
     if hours not in get_args(Hours):
         raise unknown_name("hours", hours, get_args(Hours))
     clock = Clock(exchange, fill)
     first, last = check_period(start, end)
-    articles = read_news(news, tickers=tickers, timezone=timezone, exchange=exchange)
+    spells = None if universe is None else _spells(universe, tickers)
+    wanted = tickers if spells is None else None
+    articles = read_news(news, tickers=wanted, timezone=timezone, exchange=exchange)
     since = first or articles["published_at"].min().tz_localize(None).normalize()
-    bars, clock = read_bars(prices, sorted(articles["ticker"].unique()), clock, timezone, since)
+    names = sorted(set((articles if spells is None else spells)["ticker"]))
+    bars, clock = read_bars(prices, names, clock, timezone, since, all_needed=spells is None)
     facts = None if companies is None else read_companies(companies, timezone, exchange)
 
     articles["session"] = clock.first_session(articles["published_at"])
-    filters = _filters(articles, clock, hours, outlets, keep_duplicates)
+    counts = Counter(
+        dict.fromkeys(mark_dropped(articles, clock, hours, outlets, keep_duplicates), 0)
+    )
+    by_ticker = dict(list(articles.groupby("ticker")))
+    period = RequestedPeriod(first, last, clock, source_name(news))
+    if spells is None:
+        chosen = {
+            name: period.sessions(name, by_ticker[name]["session"], bars[name].index)
+            for name in names
+        }
+    else:
+        chosen = period.members_sessions(spells, articles["session"], bars)
 
     tables, days = [], []
-    counts = Counter(dict.fromkeys(filters, 0))
-    for ticker, own in articles.groupby("ticker"):
-        sessions = _sessions(own, bars[ticker], first, last, clock, source_name(news))
-        decisions = clock.decision_times(sessions)
-        own = own[own["session"].between(sessions[0], sessions[-1])]
-        counts.update(own["dropped"].dropna())
-        news_by_session = _newest_first(own[own["dropped"].isna()], decisions)
-
-        known, coming = bars_around(bars[ticker], sessions, clock)
-        about = [""] * len(sessions) if facts is None else facts_at(facts, ticker, decisions)
-        if companies is not None and not any(about):
-            console.print(
-                f"{source_name(companies)} has no facts about {ticker} from before "
-                f"{sessions[-1]:%Y-%m-%d}, so its prompts have none. Check ticker and as_of."
-            )
-        for move, items, company in zip(known["move"], news_by_session, about, strict=True):
-            days.append(TickerDay(ticker, move_bin(move), tuple(items), company))
-        columns = {
-            "session": sessions,
-            "available_at": decisions,
-            "next_move": coming["move"].array,
-        }
-        tables.append(pd.DataFrame({"ticker": ticker} | columns))
+    for ticker, sessions in chosen.items():
+        if len(sessions):
+            own = by_ticker.get(ticker, articles[:0])
+            own = own[own["session"].isin(sessions)]
+            counts.update(own["dropped"].dropna())
+            table = _rows(ticker, sessions, bars[ticker], clock)
+            days += _days(table, own[own["dropped"].isna()], facts)
+            tables.append(table.drop(columns="move"))
+    if spells is not None:
+        counts.update(_coverage(chosen, days))
+    if companies is not None:
+        _name_tickers_without_facts(days, source_name(companies))
 
     rows = pd.concat(tables, ignore_index=True).sort_values(["session", "ticker"])
     settings = {
@@ -141,115 +148,55 @@ def select_days(
     )
 
 
-def check_period(
-    start: Day | None, end: Day | None
-) -> tuple[pd.Timestamp | None, pd.Timestamp | None]:
-    first, last = _day("start", start), _day("end", end)
-    if first and last and first > last:
+def _spells(universe: Source, tickers: Sequence[str] | None) -> pd.DataFrame:
+    spells = read_universe(universe)
+    if tickers is None:
+        return spells
+    wanted = {name.strip().upper() for name in ([tickers] if isinstance(tickers, str) else tickers)}
+    if strangers := sorted(wanted.difference(spells["ticker"])):
         raise InputError(
-            f"The start, {first:%Y-%m-%d}, is after the end, {last:%Y-%m-%d}. Swap them."
+            f"{strangers[0]} is never a member in {source_name(universe)}. Leave it out."
         )
-    return first, last
+    return spells[spells["ticker"].isin(wanted)]
 
 
-def _day(name: str, day: Day | None) -> pd.Timestamp | None:
-    if day is None:
-        return None
-    try:
-        moment = datetime.fromisoformat(day) if isinstance(day, str) else day
-        return pd.Timestamp(pd.Timestamp(moment).date()).as_unit("ns")
-    except ValueError:
-        raise InputError(f"The {name}, {day!r}, is not a day. Write it like 2024-01-31.") from None
+def _rows(
+    ticker: str, sessions: pd.DatetimeIndex, bars: pd.DataFrame, clock: Clock
+) -> pd.DataFrame:
+    known, coming = bars_around(bars, sessions, clock)
+    times = {"session": sessions, "available_at": clock.decision_times(sessions)}
+    moves = {"move": known["move"].array, "next_move": coming["move"].array}
+    return pd.DataFrame({"ticker": ticker} | times | moves)
 
 
-def _filters(
-    articles: pd.DataFrame,
-    clock: Clock,
-    hours: Hours,
-    outlets: Sequence[str] | None,
-    keep_duplicates: bool,
-) -> list[str]:
-    """Note in the column `dropped` which filter, if any, removes each article."""
-    text = articles["headline"].str.strip()
-    words = _letters(text.where(text != "", articles["summary"]))
-    failed = {
-        "filtered_empty": (words == "").to_numpy(),
-        "filtered_hours": clock.in_trading_hours(articles["published_at"]) & (hours == "outside"),
-        "filtered_outlet": ~_from_outlets(articles["source"], outlets),
+def _days(
+    rows: pd.DataFrame, articles: pd.DataFrame, facts: pd.DataFrame | None
+) -> list[TickerDay]:
+    ticker, decisions = rows["ticker"].iloc[0], pd.DatetimeIndex(rows["available_at"])
+    about = [""] * len(rows) if facts is None else facts_at(facts, ticker, decisions)
+    # Most days of a large universe have no news, and so are alike.
+    day = cache(partial(TickerDay, ticker))
+    parts = zip(rows["move"].tolist(), _newest_first(articles, decisions), about, strict=True)
+    return [day(move_bin(move), tuple(items), company) for move, items, company in parts]
+
+
+def _coverage(sessions: dict[str, pd.DatetimeIndex], days: list[TickerDay]) -> dict[str, int]:
+    priced = sum(len(own) > 0 for own in sessions.values())
+    return {
+        "members": len(sessions),
+        "members_without_prices": len(sessions) - priced,
+        "members_without_news": priced - len({day.ticker for day in days if day.articles}),
     }
-    passed = ~np.logical_or.reduce(list(failed.values()))
-    repeats = articles[["ticker", "session"]].assign(words=words, passed=passed).duplicated()
-    failed["filtered_duplicate"] = repeats.to_numpy() & (not keep_duplicates)
-    reasons = np.select(list(failed.values()), range(len(failed)), default=-1)
-    articles["dropped"] = pd.Categorical.from_codes(reasons, list(failed))
-    return list(failed)
 
 
-def _from_outlets(sources: pd.Series, outlets: Sequence[str] | None) -> np.ndarray:
-    if outlets is None:
-        return np.ones(len(sources), dtype=bool)
-    listed = [outlets] if isinstance(outlets, str) else outlets
-    names = [one for name in listed for one in (PAPER_OUTLETS if name == "paper" else [name])]
-    spelled = _letters(sources)
-    kept = _start_with(spelled, names)
-    if not kept.any():
-        known = ", ".join(map(repr, sources.value_counts().index[:10]))
-        raise InputError(f"No article is from {', '.join(listed)}. The news is from {known}.")
-    # An outlet may well have been silent, so only a near miss counts as a slip.
-    dropped = {source.casefold(): source for source in sources[~kept].unique()}
-    for name in listed:
-        slip = get_close_matches(name.casefold(), dropped, n=1, cutoff=0.8)
-        if slip and not _start_with(spelled, [name]).any():
-            raise InputError(f"No article is from {name!r}. The news has {dropped[slip[0]]!r}.")
-    return kept
-
-
-def _start_with(spelled: pd.Series, names: Sequence[str]) -> np.ndarray:
-    starts = tuple(filter(None, _letters(pd.Series(names, dtype="str"))))
-    return spelled.str.startswith(starts).to_numpy()
-
-
-def _letters(texts: pd.Series) -> pd.Series:
-    """Texts without case, spaces and punctuation. The signs and points of numbers count."""
-    noise = re.compile(r"(?![-+.]\d)[\W_]")
-    return texts.map(lambda text: noise.sub("", text[:1_000].casefold())).astype("str")
-
-
-def _sessions(
-    articles: pd.DataFrame,
-    bars: pd.DataFrame,
-    start: pd.Timestamp | None,
-    end: pd.Timestamp | None,
-    clock: Clock,
-    name: str,
-) -> pd.DatetimeIndex:
-    """The sessions to score for one ticker. Those that its data says nothing about are refused."""
-    ticker = articles["ticker"].iloc[0]
-    oldest, newest = articles["session"].min(), articles["session"].max()
-    if pd.isna(oldest):
-        raise InputError(f"{name}: all news of {ticker} lies beyond the calendar. Check its dates.")
-    last_priced = clock.shift(bars.index[-1], clock.bar_lag)
-    first = start or max(oldest, bars.index[0])
-    last = end or min(newest, last_priced)
-    sessions = clock.sessions(first, last)
-    spans = (
-        f"{ticker} has news from {oldest:%Y-%m-%d} to {newest:%Y-%m-%d} in {name}, and prices "
-        f"from {bars.index[0]:%Y-%m-%d} to {bars.index[-1]:%Y-%m-%d}"
-    )
-    if sessions.empty:
-        raise InputError(f"There is no session from {first:%Y-%m-%d} to {last:%Y-%m-%d}. {spans}.")
-    margin = MAX_SESSIONS_BEYOND_NEWS
-    if sessions[0] < clock.shift(oldest, -margin) or sessions[-1] > clock.shift(newest, margin):
-        raise InputError(
-            f"{spans}. Sessions more than {margin} beyond the news would read as days without "
-            "any. Narrow --start and --end, or add the news."
+def _name_tickers_without_facts(days: list[TickerDay], companies: str) -> None:
+    known = {day.ticker for day in days if day.company}
+    if unknown := sorted({day.ticker for day in days} - known):
+        shown = ", ".join(unknown[:20]) + f" and {len(unknown) - 20} more" * (len(unknown) > 20)
+        console.print(
+            f"{companies} has no facts about {shown} from before the last decision, so those "
+            "prompts have none. Check ticker and as_of."
         )
-    if sessions[-1] > last_priced or sessions[-1] < bars.index[0]:
-        raise InputError(
-            f"{spans}, so its last move before {sessions[-1]:%Y-%m-%d} is unknown. "
-            "Change --end, or add the prices."
-        )
-    return sessions
 
 
 def _newest_first(articles: pd.DataFrame, decisions: pd.DatetimeIndex) -> list[list[Article]]:

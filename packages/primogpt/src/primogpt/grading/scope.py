@@ -5,7 +5,7 @@ from typing import TypedDict
 
 import pandas as pd
 
-from primogpt.datasets.selection import check_period
+from primogpt.datasets.periods import check_period
 from qtcore.clock import Clock, Day, Fill
 from qtcore.errors import unknown_name
 from qtcore.reading import Source, read_features

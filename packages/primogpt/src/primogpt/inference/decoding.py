@@ -5,33 +5,64 @@ pass also feeds every possible start of a value, side by side and hidden from on
 gives the probability of each whole value at once.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
-from transformers import PreTrainedModel
 
-from primogpt.models.attention import Memory, adopt
+from primogpt.inference.key_values import AllStored, AnswerPass, KeyValues, PromptPass
+from primogpt.inference.plain_decoding import PlainDecoder, value_logits
+from primogpt.inference.search import SOFT_PATHS, not_numbers
+from primogpt.inference.streamlining import streamlined
+from primogpt.models.comparison import probe_tails, require_same_logits
+from primogpt.models.hardware import is_out_of_memory
 from primogpt.prompts.tokens import Encoder
-from qtcore.errors import InputError
-from qtcore.scales import FEATURES, SCALES, Scale
+from qtcore.progress import console
+from qtcore.scales import FEATURES, SCALES
 
-# Later values depend on earlier ones, so an expected value averages over the likeliest answers.
-SOFT_PATHS = 4
-# The prompts of a batch go through the model in slices of about this many tokens.
-# On a CPU, small slices keep the allocator from asking the system for fresh pages.
-SLICE_TOKENS = {"cpu": 512, "gpu": 8_192}
+# The prompts of a batch go through the model in groups of about this many tokens.
+# On a CPU, small groups keep the allocator from asking the system for fresh pages.
+GROUP_TOKENS = {"cpu": 512, "gpu": 8_192}
+
+
+def decoder_for(
+    model: Any, encoder: Encoder, soft: bool, day_tokens: int
+) -> "Decoder | PlainDecoder":
+    """The fast decoder if it agrees with a plain forward pass of this model, or else the plain."""
+    try:
+        decoder = Decoder(model, encoder, soft, day_tokens)
+        tails = probe_tails(encoder, day_tokens)
+        scores, fast = decoder.trace(tails)
+        plain = [value_logits(model, encoder, *row) for row in zip(tails, scores, strict=True)]
+        for row in zip(fast, plain, strict=True):
+            require_same_logits(*row, model.dtype)
+    except Exception as error:  # a model of another design may fail in any way
+        if is_out_of_memory(error):
+            raise
+        cause = error if isinstance(error, NotImplementedError) else "the shortcuts do not fit it"
+        console.print(f"This model gets plain forward passes, which are much slower: {cause}.")
+        return PlainDecoder(model, encoder, soft)
+    return decoder
+
+
+class _Reading(NamedTuple):
+    """One feature of a batch. `logits` are those that follow its key, on the likeliest path."""
+
+    likeliest: Tensor
+    expected: Tensor
+    logits: Tensor
 
 
 class _Step:
     """The tokens fed for one feature: the last token so far, the key, and the values' starts."""
 
-    def __init__(
-        self, key: list[int], values: list[list[int]], scale: Scale, model: PreTrainedModel
-    ) -> None:
+    def __init__(self, name: str, encoder: Encoder, device: torch.device) -> None:
         def tensor(data: object) -> Tensor:
-            return torch.tensor(data, device=model.device)
+            return torch.tensor(data, device=device)
 
+        key, values = encoder.keys[name], encoder.values[name]
         starts = sorted({tuple(value[:n]) for value in values for n in range(len(value))})
         line = [0, *key]
         trails = [line[: n + 1] for n in range(len(key))] + [line + list(start) for start in starts]
@@ -43,29 +74,23 @@ class _Step:
         self.depths = tensor([len(trail) - 1 for trail in trails])
         self.sees = tensor([leads_to(trail) for trail in trails])
 
-        self.numbers = tensor(list(scale.values)).float()
+        self.numbers = tensor(list(SCALES[name].values)).float()
         self.last_tokens = tensor([value[-1] for value in values])
         self.keeps = tensor([leads_to(line + value) for value in values])
 
-        candidates = sorted({token for value in values for token in value})
         # uses[value, start, candidate]: whether the value goes on from that start with that token.
         self.uses = tensor(
             [
                 [
-                    [value[: len(start) + 1] == [*start, token] for token in candidates]
+                    [value[: len(start) + 1] == [*start, token] for token in encoder.candidates]
                     for start in starts
                 ]
                 for value in values
             ]
         )
-        head = model.get_output_embeddings()
-        self.head = head.weight[candidates].detach().float()
-        self.bias = None if head.bias is None else head.bias[candidates].detach().float()
 
-    def probabilities(self, hidden: Tensor) -> Tensor:
-        """(rows, paths, values), from the hidden states of this step's tokens."""
-        at_starts = hidden[:, :, -self.uses.shape[1] :].float()
-        logits = torch.nn.functional.linear(at_starts, self.head, self.bias)
+    def probabilities(self, logits: Tensor) -> Tensor:
+        """(rows, paths, values), from the logits after each start of a value."""
         forbidden = ~self.uses.any(0)
         chances = (
             logits.masked_fill(forbidden, -torch.inf).log_softmax(-1).masked_fill(forbidden, 0)
@@ -74,80 +99,94 @@ class _Step:
 
 
 class Decoder:
-    """Scores batches of prompts that all start with the encoder's prefix."""
+    """Scores batches of prompts that all start with the encoder's prefix, sorted longest first."""
 
     @torch.inference_mode()
-    def __init__(self, model: PreTrainedModel, encoder: Encoder, soft: bool) -> None:
-        adopt(model)
-        self.model = model
-        self.soft = soft
+    def __init__(self, model: Any, encoder: Encoder, soft: bool, day_tokens: int) -> None:
+        self.model = streamlined(model, encoder.candidates, encoder.overhead + day_tokens)
+        self.device, self.soft = model.device, soft
         self.paths = SOFT_PATHS if soft else 1
-        self.steps = {
-            name: _Step(key, encoder.values[name], SCALES[name], model)
-            for name, key in encoder.keys.items()
-        }
-        self.prefix = Memory(len(encoder.prefix))
+        self.steps = {name: _Step(name, encoder, self.device) for name in encoder.keys}
+        self.prefix = KeyValues(1, len(encoder.prefix))
         self._read(self.prefix, [encoder.prefix])
         # What a row holds in memory besides its day.
         fed = sum(len(step.tokens) for step in self.steps.values())
-        self.overhead = self.prefix.span + self.paths * fed
+        self.overhead = len(encoder.prefix) + self.paths * fed
 
     @torch.inference_mode()
     def decode(self, tails: Sequence[list[int]]) -> Tensor:
-        """The (rows, 7) scores of prompts that are sorted longest first."""
-        device, rows = self.model.device, len(tails)
-        memory = self.prefix.branch(rows, self.overhead + len(tails[0]))
-        self._read(memory, [tail[:-1] for tail in tails])
+        """The (rows, 7) scores of prompts."""
+        readings = dict(self._search(tails, self.paths))
+        columns = (readings[name] for name in FEATURES)
+        scores = torch.stack([one.expected if self.soft else one.likeliest for one in columns], 1)
+        if not all(one.expected.isfinite().all() for one in readings.values()):
+            raise not_numbers()
+        return scores.cpu()
+
+    @torch.inference_mode()
+    def trace(self, tails: Sequence[list[int]]) -> tuple[list[list[float]], Tensor]:
+        """The likeliest scores, and the (rows, 7, candidates) logits that follow their keys."""
+        readings = dict(self._search(tails, paths=1))
+        scores = torch.stack([readings[name].likeliest for name in FEATURES], dim=1)
+        return scores.tolist(), torch.stack([one.logits for one in readings.values()], dim=1)
+
+    def _search(self, tails: Sequence[list[int]], paths: int) -> Iterator[tuple[str, _Reading]]:
+        device, rows = self.device, len(tails)
+        store = KeyValues(rows, self.overhead + len(tails[0]), self.prefix)
+        self._read(store, [tail[:-1] for tail in tails])
 
         # Each row follows one or more paths: the answers begun so far, with their probabilities.
-        lengths = torch.tensor([self.prefix.span + len(tail) - 1 for tail in tails], device=device)
-        visible = torch.arange(memory.span, device=device) < lengths[:, None, None]
+        lengths = torch.tensor([store.start + len(tail) - 1 for tail in tails], device=device)
+        positions = torch.arange(store.start + len(tails[0]) - 1, device=device).expand(rows, -1)
+        visible = (positions < lengths[:, None])[:, None]
         token = torch.tensor([tail[-1:] for tail in tails], device=device)
         weight = torch.ones(rows, 1, device=device)
         row = torch.arange(rows, device=device)[:, None]
-        scores = {}
         for name, step in self.steps.items():
-            joint = weight[..., None] * step.probabilities(self._feed(memory, step, token, visible))
-            weight, best = joint.flatten(1).topk(min(self.paths, joint[0].numel()))
+            depths = visible.sum(2, keepdim=True) + step.depths
+            positions = torch.cat([positions, depths.flatten(1)], dim=1)
+            logits = self._feed(store, step, token, visible, positions)
+            joint = weight[..., None] * step.probabilities(logits)
+            weight, best = joint.flatten(1).topk(min(paths, joint[0].numel()))
             weight = weight / weight.sum(1, keepdim=True)
             parent, value = best // len(step.numbers), best % len(step.numbers)
-            scores[name] = joint.sum(1) @ step.numbers if self.soft else step.numbers[value[:, 0]]
-            if not joint.isfinite().all():
-                raise InputError("The model's outputs are not numbers. Check its weights.")
+            expected = joint.sum(1) @ step.numbers
+            yield name, _Reading(step.numbers[value[:, 0]], expected, logits[:, 0, 0])
 
             is_parent = torch.nn.functional.one_hot(parent, joint.shape[1]).bool()
             fed = (is_parent[..., None] & step.keeps[value][:, :, None]).flatten(2)
             visible = torch.cat([visible[row, parent], fed], dim=2)
             token = step.last_tokens[value]
-        return torch.stack([scores[name] for name in FEATURES], dim=1).cpu()
 
-    def _read(self, memory: Memory, texts: Sequence[list[int]]) -> None:
-        """Add texts to the memory, slice by slice, dropping the rows that have ended."""
-        device, offset, longest = self.model.device, memory.span, len(texts[0])
-        padded = torch.tensor([text + [0] * (longest - len(text)) for text in texts], device=device)
-        width = max(16, SLICE_TOKENS["cpu" if device.type == "cpu" else "gpu"] // len(texts))
-        for start in range(0, longest, width):
-            rows = sum(len(text) > start for text in texts)
-            seen = torch.arange(offset + min(start + width, longest), device=device)
-            positions = seen[offset + start :].expand(rows, -1)
-            visible = seen <= positions[:1, :, None]
-            self._forward(memory, padded[:rows, start : start + width], positions, visible)
+    def _read(self, store: KeyValues, texts: Sequence[list[int]]) -> None:
+        """Store the keys and values of one text for each row."""
+        budget = GROUP_TOKENS["cpu" if self.device.type == "cpu" else "gpu"]
+        last_layer = self.model.config.get_text_config().num_hidden_layers - 1
+        first = 0
+        while first < len(texts):
+            group = texts[first : first + max(1, round(budget / len(texts[first])))]
+            layout = PromptPass(store, first, [len(text) for text in group], last_layer)
+            tokens = [token for text in group for token in text]
+            with suppress(AllStored):
+                self._forward(
+                    *torch.tensor([[tokens], [layout.positions()]], device=self.device), layout
+                )
+            first += len(group)
 
-    def _feed(self, memory: Memory, step: _Step, token: Tensor, visible: Tensor) -> Tensor:
-        """The hidden states (rows, paths, tokens, width) of one step on every path."""
+    def _feed(
+        self, store: KeyValues, step: _Step, token: Tensor, visible: Tensor, positions: Tensor
+    ) -> Tensor:
+        """The (rows, paths, starts, candidates) logits of one step on every path."""
         (rows, paths), size = token.shape, len(step.tokens)
         tokens = step.tokens.repeat(rows, paths, 1)
         tokens[..., 0] = token
-        positions = visible.sum(2, keepdim=True) + step.depths
         own = torch.block_diag(*[step.sees] * paths).expand(rows, -1, -1)
         visible = torch.cat([visible.repeat_interleave(size, dim=1), own], dim=2)
-        hidden = self._forward(memory, tokens.flatten(1), positions.flatten(1), visible)
-        return hidden.unflatten(1, (paths, size))
+        layout = AnswerPass(store, visible, positions)
+        logits = self._forward(tokens.flatten(1), positions[:, -paths * size :], layout)
+        return logits.unflatten(1, (paths, size))[:, :, -step.uses.shape[1] :].float()
 
-    def _forward(
-        self, memory: Memory, tokens: Tensor, positions: Tensor, visible: Tensor
-    ) -> Tensor:
-        memory.advance(visible)
-        return self.model.base_model(
-            input_ids=tokens, position_ids=positions, use_cache=False, layout=memory
-        ).last_hidden_state
+    def _forward(self, tokens: Tensor, positions: Tensor, layout: object) -> Tensor:
+        return self.model(
+            input_ids=tokens, position_ids=positions, use_cache=False, layout=layout
+        ).logits

@@ -1,19 +1,25 @@
 """A model in this process that scores ticker-days."""
 
+from collections import deque
 from collections.abc import Iterator, Sequence
-from functools import cached_property
+from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from pathlib import Path
 
 import torch
 
 from primogpt.inference.backend import Backend
-from primogpt.inference.decoding import Decoder
-from primogpt.models.loading import ModelSource, best_device, best_dtype
+from primogpt.inference.decoding import Decoder, decoder_for
+from primogpt.inference.plain_decoding import PlainDecoder
+from primogpt.models.hardware import all_devices, describe, is_out_of_memory
+from primogpt.models.loading import load_model
+from primogpt.models.source import ModelSource
 from primogpt.prompts.answers import Scores
 from primogpt.prompts.days import TickerDay
 from primogpt.prompts.template import DEFAULT_DAY_TOKENS
 from qtcore.errors import InputError
 from qtcore.progress import console
+
+Batch = dict[TickerDay, Scores]
 
 CPU_BATCH_TOKENS = 16_384
 GPU_BATCH_TOKENS = 65_536
@@ -25,15 +31,19 @@ class Scorer(Backend):
     Parameters
     ----------
     model
-        A hub name, a model's folder or an adapter's folder.
+        The hub name or the folder of a model or an adapter.
     soft
         Give each feature's expected value instead of its likeliest.
     day_tokens
         The most tokens of one day's text. By default, what the adapter was trained with.
     batch_tokens
         The most tokens in memory at once. Halved whenever memory runs out.
-    device, dtype
-        By default, the fastest that this machine has.
+    device
+        One device or several, which share the batches. By default, every GPU, or else the CPU.
+    dtype
+        By default, the fastest precision that keeps what the model has learned.
+    allow_unknown_prompt
+        Accept an adapter that Primo did not train, and that may never have seen its prompt.
     """
 
     def __init__(
@@ -43,26 +53,29 @@ class Scorer(Backend):
         soft: bool = False,
         day_tokens: int | None = None,
         batch_tokens: int | None = None,
-        device: str | None = None,
+        device: str | Sequence[str] | None = None,
         dtype: torch.dtype | None = None,
+        allow_unknown_prompt: bool = False,
     ) -> None:
         self.source = ModelSource(model)
+        if not allow_unknown_prompt:
+            self.source.require_known_prompt()
         self.encoder = self.source.encoder
         self.soft = soft
-        self.device = torch.device(device) if device else best_device()
-        self.dtype = dtype or best_dtype(self.device)
+        named = [device] if isinstance(device, str | torch.device) else device
+        self.devices = [torch.device(name) for name in named] if named else all_devices()
+        self.device = self.devices[0]
+        self.dtype = dtype or self.source.dtype(self.device)
         wanted = day_tokens or self.source.card.day_tokens or DEFAULT_DAY_TOKENS
         self.day_tokens = min(wanted, self.encoder.room(self.source.context))
         on_cpu = self.device.type == "cpu"
         self.batch_tokens = batch_tokens or (CPU_BATCH_TOKENS if on_cpu else GPU_BATCH_TOKENS)
-
-        self.provenance = self.source.card.provenance(
-            self.source.name, self.source.fingerprint, str(self.dtype), soft, self.day_tokens
-        )
+        self.provenance = self.source.provenance(str(self.dtype), soft, self.day_tokens)
+        self._decoders: dict[int, Decoder | PlainDecoder] = {}
 
     def load(self) -> "Scorer":
         """Read the weights now, so that the first request does not wait for them."""
-        _ = self._decoder
+        self._decoder(0)
         return self
 
     def fit(self, day: TickerDay) -> TickerDay:
@@ -78,42 +91,74 @@ class Scorer(Backend):
         ordered = sorted(lengths, key=lambda day: -lengths[day])
         batches, start = [], 0
         while start < len(ordered):
-            rows = max(1, self.batch_tokens // (self._decoder.overhead + lengths[ordered[start]]))
+            rows = max(
+                1, self.batch_tokens // (self._decoder(0).overhead + lengths[ordered[start]])
+            )
             batches.append(ordered[start : start + rows])
             start += rows
         return batches
 
-    def batches(self, days: Sequence[TickerDay]) -> Iterator[dict[TickerDay, Scores]]:
-        waiting = self.plan(days)
+    def batches(self, days: Sequence[TickerDay]) -> Iterator[Batch]:
+        waiting = deque(self.plan(days))
+        if len(self.devices) > 1 and len(waiting) > 1:
+            yield from self._on_all_devices(waiting)
         while waiting:
-            tails = [self.encoder.tail(day) for day in waiting[0]]
+            yield self._score(0, waiting.popleft())
+
+    def _on_all_devices(self, waiting: deque[list[TickerDay]]) -> Iterator[Batch]:
+        """A thread for each device, which spends its time waiting for that device."""
+        idle = list(range(min(len(self.devices), len(waiting))))
+        for number in idle:  # Transformers cannot load two models at once
+            self._decoder(number)
+        running: dict[Future[Batch], int] = {}
+        with ThreadPoolExecutor(len(idle)) as pool:
+            while waiting or running:
+                while waiting and idle:
+                    number = idle.pop()
+                    running[pool.submit(self._score, number, waiting.popleft())] = number
+                for call in wait(running, return_when=FIRST_COMPLETED).done:
+                    idle.append(running.pop(call))
+                    yield call.result()
+
+    def _score(self, number: int, days: list[TickerDay]) -> Batch:
+        """The scores of a planned batch, in parts if memory has run out."""
+        decoder, scores = self._decoder(number), {}
+        while days:
+            part = self.plan(days)[0]
+            tails = [self.encoder.tail(day) for day in part]
             try:
-                scores = self._decoder.decode(tails).tolist()
+                rows = decoder.decode(tails).tolist()
             except (RuntimeError, MemoryError) as error:
                 if not is_out_of_memory(error):
                     raise
-                self._halve(len(tails), self._decoder.overhead + len(tails[0]))
-                waiting = self.plan([day for batch in waiting for day in batch])
+                self._halve(len(tails), decoder.overhead + len(tails[0]))
                 continue
-            rounded = (tuple(round(value, 4) for value in row) for row in scores)
-            yield dict(zip(waiting.pop(0), rounded, strict=True))
+            for day, row in zip(part, rows, strict=True):
+                scores[day] = tuple(round(value, 4) for value in row)
+            days = [day for day in days if day not in scores]
+        return scores
 
-    @cached_property
-    def _decoder(self) -> Decoder:
-        return Decoder(self.source.load(self.device, self.dtype), self.encoder, self.soft)
+    def _decoder(self, number: int) -> Decoder | PlainDecoder:
+        if number not in self._decoders:
+            device = self.devices[number]
+            console.print(f"Loading {self.source.name} on {describe(device, self.dtype)}.")
+            model = load_model(self.source, device, self.dtype)
+            try:
+                decoder = decoder_for(model, self.encoder, self.soft, self.day_tokens)
+            except (RuntimeError, MemoryError) as error:
+                raise _too_long() if is_out_of_memory(error) else error from None
+            self._decoders[number] = decoder
+        return self._decoders[number]
 
     def _halve(self, rows: int, row_tokens: int) -> None:
         if rows == 1:
-            raise InputError(
-                f"One day of {row_tokens} tokens does not fit in memory. Lower --day-tokens, or "
-                "use a smaller model. The days scored so far are kept."
-            ) from None
+            raise _too_long() from None
         self.batch_tokens = rows // 2 * row_tokens
         console.print(f"Out of memory: going on with {self.batch_tokens} tokens a batch.")
 
 
-def is_out_of_memory(error: Exception) -> bool:
-    # Only CUDA has an error class for it.
-    phrases = ("out of memory", "can't allocate memory")
-    known = isinstance(error, torch.OutOfMemoryError | MemoryError)
-    return known or any(phrase in str(error) for phrase in phrases)
+def _too_long() -> InputError:
+    return InputError(
+        "The longest day does not fit in memory. Lower --day-tokens, or use a smaller model. "
+        "The days scored so far are kept."
+    )

@@ -62,14 +62,14 @@ def score(
 
 
 def as_scorer(
-    model: str | Path | Backend, soft: bool = False, day_tokens: int | None = None
+    model: str | Path | Backend, soft: bool = False, day_tokens: int | None = None, **options: Any
 ) -> Backend:
     if isinstance(model, str | Path):
         from primogpt.inference.local import Scorer
 
-        return Scorer(model, soft=soft, day_tokens=day_tokens)
+        return Scorer(model, soft=soft, day_tokens=day_tokens, **options)
     if soft and not model.provenance.soft:
-        raise InputError("Soft scores need a local model: its name, or Scorer(model, soft=True).")
+        raise InputError("This scorer gives no soft scores. Give soft=True to the scorer.")
     if day_tokens not in (None, model.provenance.day_tokens):
         raise InputError("A scorer has its own token budget. Give day_tokens to the scorer.")
     return model

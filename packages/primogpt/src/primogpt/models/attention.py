@@ -1,23 +1,33 @@
-"""Attention that computes the prompts' shared prefix once.
+"""Attention that computes the prompts' shared prefix once, and no padding.
 
 Transformers calls `_attention` in every layer, and it hands over to the `layout` that was passed
-to the model: `Packed` while training, `Memory` while scoring. Tensors are shaped
-(rows, heads, tokens, width).
+to the model: `Packed` while training, and those of `inference.key_values` while scoring. Tensors
+are shaped (rows, heads, tokens, width).
 """
 
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 from torch.nn.attention.bias import causal_lower_right
 from torch.nn.functional import scaled_dot_product_attention
-from transformers import AttentionInterface, PreTrainedModel
+from transformers import AttentionInterface
 
-from qtcore.errors import InputError
+from primogpt.models import cpu_kernels
 
 # Up to this length, two matrix products train twice as fast as the CPU's fused kernel.
 SHORT_EXAMPLE = 512
+# On a CPU, queries go in blocks of this many, each with only the keys up to its own end.
+QUERY_BLOCK = 96
+
+
+class AttentionLayer(NamedTuple):
+    """A layer's number, the factor of its scores, and how far back it sees if that is limited."""
+
+    number: int
+    scale: float
+    window: int | None
 
 
 @dataclass(frozen=True)
@@ -27,109 +37,88 @@ class Packed:
     prefix: int
     tails: tuple[int, ...]
 
-    @property
-    def span(self) -> int:
-        return self.prefix + max(self.tails)
-
     def positions(self) -> list[int]:
         tails = (self.prefix + step for length in self.tails for step in range(length))
         return [*range(self.prefix), *tails]
 
-    def attend(self, layer: int, query: Tensor, key: Tensor, value: Tensor, scale: float) -> Tensor:
+    def attend(self, layer: AttentionLayer, query: Tensor, key: Tensor, value: Tensor) -> Tensor:
         lengths = [self.prefix, *self.tails]
         queries, keys, values = (part.split(lengths, dim=2) for part in (query, key, value))
-        outputs = [_causal(queries[0], keys[0], values[0], scale)] if self.prefix else []
+        outputs = [attend_causally(layer, queries[0], keys[0], values[0])] if self.prefix else []
         for tail in range(1, len(lengths)):
             key, value = (torch.cat([part[0], part[tail]], dim=2) for part in (keys, values))
-            outputs.append(_causal(queries[tail], key, value, scale))
+            outputs.append(attend_causally(layer, queries[tail], key, value))
         return torch.cat(outputs, dim=2)
 
 
-class Memory:
-    """Keys and values of a batch, allocated once and filled in place."""
+def adopt(model: Any, longest: int = 0) -> None:
+    """Switch a model to this attention, for sequences of up to `longest` tokens.
 
-    def __init__(self, capacity: int) -> None:
-        self.capacity = capacity
-        self.span = 0
-        self.layers: dict[int, Tensor] = {}
-
-    def branch(self, rows: int, capacity: int) -> Self:
-        """A batch whose every row starts with this memory's only row."""
-        batch = type(self)(capacity)
-        batch.span = self.span
-        for layer, stored in self.layers.items():
-            _, _, heads, _, width = stored.shape
-            batch.layers[layer] = stored.new_zeros(2, rows, heads, capacity, width)
-            batch.layers[layer][..., : self.span, :] = stored[..., : self.span, :]
-        return batch
-
-    def advance(self, visible: Tensor) -> None:
-        """Get ready for new tokens. `visible` is (rows, new tokens, all tokens)."""
-        self.span = visible.shape[-1]
-        self._visible = visible
-        self._bias: Tensor | None = None
-
-    def attend(self, layer: int, query: Tensor, key: Tensor, value: Tensor, scale: float) -> Tensor:
-        rows, heads, tokens, width = key.shape
-        if layer not in self.layers:
-            self.layers[layer] = key.new_zeros(2, rows, heads, self.capacity, width)
-        keys, values = self.layers[layer][:, :rows, :, : self.span]
-        keys[:, :, -tokens:], values[:, :, -tokens:] = key, value
-        if self._bias is None:
-            visible = self._visible.repeat(1, query.shape[1] // heads, 1)[:, None]
-            self._bias = query.new_zeros(visible.shape).masked_fill_(~visible, -torch.inf)
-        # Heads that share their keys are stacked, so that the keys are not copied for each.
-        stacked = query.reshape(rows, heads, -1, width)
-        output = scaled_dot_product_attention(stacked, keys, values, self._bias, scale=scale)
-        return output.reshape(query.shape)
-
-
-def adopt(model: PreTrainedModel) -> None:
-    """Switch `model` to this module's attention, and make sure that every layer obeys."""
+    NotImplementedError if its structure rules that out. Compare its outputs before trusting it.
+    """
+    config = model.config.get_text_config()
+    rope = getattr(config, "rope_parameters", None) or {}
+    # Recurrent and hybrid models pass information along the row through a convolution.
+    if any(isinstance(module, torch.nn.Conv1d) for module in model.modules()):
+        raise NotImplementedError("it mixes tokens outside attention")
+    if rope.get("rope_type") == "longrope" and longest > rope["original_max_position_embeddings"]:
+        raise NotImplementedError("its positions depend on the length of the text")
     model.set_attn_implementation("primo")
-    probe = Memory(capacity=1)
-    probe.advance(torch.ones(1, 1, 1, dtype=torch.bool, device=model.device))
-    with torch.no_grad():
-        token = torch.zeros(1, 1, dtype=torch.long, device=model.device)
-        model.base_model(input_ids=token, use_cache=False, layout=probe)
-    if len(probe.layers) != model.config.num_hidden_layers:
-        raise _unsupported()
+
+
+def attend_causally(layer: AttentionLayer, query: Tensor, key: Tensor, value: Tensor) -> Tensor:
+    """Attention of the last tokens of a sequence to all that precedes them."""
+    length, tokens = key.shape[2], query.shape[2]
+    is_windowed = layer.window is not None and length > layer.window
+    in_blocks = cpu_kernels.serve(query)
+    if not (is_windowed or in_blocks or (query.is_cpu and length <= SHORT_EXAMPLE)):
+        group = query.shape[1] // key.shape[1]
+        key, value = (part.repeat_interleave(group, dim=1) for part in (key, value))
+        query, key = query.to(value.dtype), key.to(value.dtype)
+        mask = causal_lower_right(tokens, length)
+        return scaled_dot_product_attention(query, key, value, mask, scale=layer.scale)
+
+    outputs, end = [], length - tokens
+    for block in query.split(QUERY_BLOCK if in_blocks else tokens, dim=2):
+        start, end = end, end + block.shape[2]
+        visible = torch.ones(1, end - start, end, dtype=torch.bool, device=key.device).tril_(start)
+        if layer.window:
+            visible.triu_(start - layer.window + 1)
+        outputs.append(attend(layer, block, key[:, :, :end], value[:, :, :end], visible))
+    return torch.cat(outputs, dim=2)
+
+
+def attend(
+    layer: AttentionLayer, query: Tensor, key: Tensor, value: Tensor, visible: Tensor
+) -> Tensor:
+    """Attention under a mask, which is shaped (rows, queries, keys)."""
+    rows, heads, length, width = key.shape
+    # Heads that share their keys are stacked, so that the keys are not copied for each.
+    stacked = query.reshape(rows, heads, -1, width)
+    if cpu_kernels.serve(query):
+        scores = stacked @ key.mT
+        cpu_kernels.masked_softmax_(scores.view(*query.shape[:3], length), visible, layer.scale)
+        output = scores @ value
+    else:
+        visible = visible.repeat(1, query.shape[1] // heads, 1)[:, None]
+        if query.is_cpu and torch.is_grad_enabled():
+            scores = (stacked * layer.scale) @ key.mT
+            output = scores.masked_fill(~visible, -torch.inf).softmax(-1) @ value
+        else:
+            stacked, key = stacked.to(value.dtype), key.to(value.dtype)
+            output = scaled_dot_product_attention(stacked, key, value, visible, scale=layer.scale)
+    return output.reshape(*query.shape[:3], -1)
 
 
 def _attention(
-    module: Any, query: Tensor, key: Tensor, value: Tensor, _mask: None, **options: Any
+    module: Any, query: Tensor, key: Tensor, value: Tensor, attention_mask: None, **options: Any
 ) -> tuple[Tensor, None]:
     layout = options.get("layout")
     if layout is None or any(options.get(extra) is not None for extra in ("softcap", "s_aux")):
-        raise _unsupported()
-    window = options.get("sliding_window")
-    if window and layout.span > window:
-        raise InputError(f"This model attends to only {window} tokens at once. Lower day_tokens.")
+        raise NotImplementedError("its attention is not the plain kind")
     scale = options.get("scaling") or query.shape[-1] ** -0.5
-    return layout.attend(module.layer_idx, query, key, value, scale).transpose(1, 2), None
-
-
-def _causal(query: Tensor, key: Tensor, value: Tensor, scale: float) -> Tensor:
-    """Attention of the last tokens of a sequence to all that precedes them."""
-    (rows, heads, length, width), tokens = key.shape, query.shape[2]
-    group = query.shape[1] // heads
-    if query.is_cpu and length <= SHORT_EXAMPLE:
-        future = query.new_full((tokens, length), -torch.inf).triu_(length - tokens + 1)
-        stacked = (query * scale).reshape(rows, heads, -1, width)
-        weights = (stacked @ key.mT + future.repeat(group, 1)).softmax(-1)
-        return (weights @ value).reshape(query.shape)
-    key, value = (part.repeat_interleave(group, dim=1) for part in (key, value))
-    mask = causal_lower_right(tokens, length)
-    query, key = query.to(value.dtype), key.to(value.dtype)
-    return scaled_dot_product_attention(query, key, value, mask, scale=scale)
-
-
-def _unsupported() -> InputError:
-    return InputError(
-        "This model's attention is not the plain kind that Llama, Mistral and Qwen use, or "
-        "Unsloth was imported in this process and has replaced it. Use such a model without "
-        "importing Unsloth, or score through --server."
-    )
+    layer = AttentionLayer(module.layer_idx, scale, options.get("sliding_window"))
+    return layout.attend(layer, query, key, value).transpose(1, 2), None
 
 
 AttentionInterface.register("primo", _attention)

@@ -10,11 +10,12 @@ from pydantic import BaseModel, ValidationError
 
 from primogpt.prompts.template import PROMPT_VERSION
 from qtcore.errors import InputError, invalid_settings
-from qtcore.storage.files import refuse_overwrite
 from qtcore.storage.provenance import Provenance
 
 CARD = "primo.json"
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+# Raised whenever the same model would get other scores, so that the cache forgets the old ones.
+SCORING_VERSION = 2
 
 # The last day of the month that each maker's model card gives. The first match wins.
 KNOWLEDGE_CUTOFFS = {
@@ -35,6 +36,8 @@ class ModelCard(BaseModel):
     format_version: int = FORMAT_VERSION
     base_model: str
     base_revision: str | None = None
+    # Whether the adapter was trained on 4-bit weights, as all those of format 1 were.
+    quantised_base: bool = True
     knowledge_cutoff: date | None = None
     prompt_version: str = PROMPT_VERSION
     day_tokens: int | None = None
@@ -68,21 +71,12 @@ class ModelCard(BaseModel):
             **self.model_dump(exclude={"format_version", "day_tokens"}),
             model=model,
             weights=weights,
-            fingerprint=hashlib.sha256(f"{weights} {runner} {soft}".encode()).hexdigest(),
+            fingerprint=hashlib.sha256(
+                f"{weights} {runner} {soft} {SCORING_VERSION}".encode()
+            ).hexdigest(),
             soft=soft,
             day_tokens=day_tokens,
         )
 
     def write(self, folder: Path) -> None:
         (folder / CARD).write_text(self.model_dump_json(indent=2) + "\n", encoding="utf-8")
-
-
-def check_model_folder(out: Path, force: bool) -> None:
-    """Refuse to replace anything but a folder that Primo wrote, and that only with `force`."""
-    foreign = out.is_file() or (out.is_dir() and any(out.iterdir()) and not (out / CARD).exists())
-    if foreign:
-        raise InputError(
-            f"{out} already exists, and is not a model of Primo's that --force could replace. "
-            "Choose another name."
-        )
-    refuse_overwrite(out, force)

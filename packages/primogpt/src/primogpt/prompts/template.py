@@ -5,8 +5,6 @@ from bisect import bisect_right
 from collections.abc import Callable
 from dataclasses import replace
 
-from langchain_core.prompts import ChatPromptTemplate
-
 from primogpt.prompts.days import MOVES, Article, TickerDay
 from qtcore.errors import InputError
 from qtcore.scales import SCALES
@@ -31,7 +29,6 @@ INSTRUCTION = "\n".join(
         *(f"{name} {low} to {high}: {MEANINGS[name]}" for name, (low, high) in SCALES.items()),
     ]
 )
-PROMPT = ChatPromptTemplate([("system", INSTRUCTION), ("human", "{day}")])
 
 _DAY = re.compile(
     r"Stock: (?P<ticker>.*)\n(?:Company: (?P<company>.*)\n)?"
@@ -65,6 +62,8 @@ def estimate_tokens(text: str) -> int:
 
 def fit_day(day: TickerDay, budget: int, count: Callable[[str], int]) -> TickerDay:
     """The day, cut to `budget` tokens: headlines in order, then each summary that still fits."""
+    if not day.articles:
+        return day
     room = budget - count(day_text(replace(day, articles=())))
     kept = []
     for article in day.articles:
@@ -74,7 +73,7 @@ def fit_day(day: TickerDay, budget: int, count: Callable[[str], int]) -> TickerD
         kept.append(article)
         room -= cost
 
-    if day.articles and not kept:
+    if not kept:
         headline = day.articles[0].headline
         lengths = range(1, len(headline))
         length = bisect_right(lengths, room, key=lambda n: count(_headline(headline[:n].rstrip())))

@@ -1,5 +1,7 @@
 """Prompts and answers as token ids, the same for training and scoring."""
 
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from jinja2 import TemplateError
@@ -14,11 +16,13 @@ from qtcore.scales import FEATURES, SCALES
 if TYPE_CHECKING:
     from transformers import PreTrainedTokenizerFast
 
+# The `input_ids` of an example, and its `labels`.
+Row = dict[str, list[int]]
 # The label of a token that carries no loss.
 IGNORED = -100
 
 # Stand-ins that show where a chat template puts each message.
-_SYSTEM, _USER, _REPLY = "\ue000", "\ue001", "\ue002"
+_SYSTEM, _USER, _REPLY = _MARKS = ["\ue000", "\ue001", "\ue002"]
 # Some Llama templates print today's date, which would change every prompt overnight.
 _TEMPLATE_DATE = "26 Jul 2024"
 
@@ -28,7 +32,12 @@ class Encoder:
 
     def __init__(self, tokenizer: "PreTrainedTokenizerFast") -> None:
         self.tokenizer = tokenizer
-        backend = tokenizer.backend_tokenizer
+        backend = getattr(tokenizer, "backend_tokenizer", None)
+        if backend is None:
+            raise InputError(
+                f"{tokenizer.name_or_path} has no tokenizer.json, so its scores cannot be read "
+                "here. Use another model, or give its name at a --server."
+            )
         self._plain = Tokenizer(backend.model)
         self._plain.normalizer = backend.normalizer
         self._plain.pre_tokenizer = backend.pre_tokenizer
@@ -55,6 +64,11 @@ class Encoder:
             written += key + texts[0]
             pending = '", ' if is_word else ", "
         self._closing = self._after(written, "}") + self.ending
+        # The tokens that any value has, and the most that a sequence holds besides its day.
+        values = [value for spellings in self.values.values() for value in spellings]
+        self.candidates = sorted({token for value in values for token in value})
+        longest = sum(len(self.keys[name]) + max(map(len, self.values[name])) for name in KEYS)
+        self.overhead = len(self.prefix) + len(self._cue) + longest + len(self._closing)
 
     def text(self, text: str) -> list[int]:
         return self._plain.encode(text).ids
@@ -77,32 +91,34 @@ class Encoder:
         """What follows `prefix` in a day's prompt."""
         return self.turn(day_text(day))
 
+    def parts(self, scores: Sequence[float]) -> Iterator[tuple[list[int], list[int]]]:
+        """The tokens of each key of an answer, and of its value."""
+        for name, key in self.keys.items():
+            yield key, self.values[name][int(scores[FEATURES.index(name)]) - SCALES[name].low]
+
     def answer(self, scores: Scores) -> tuple[list[int], list[int]]:
         """An answer's tokens and labels. Only its values carry loss, since its keys are fed."""
         ids, labels = [], []
-        for name, key in self.keys.items():
-            value = self.values[name][int(scores[FEATURES.index(name)]) - SCALES[name].low]
+        for key, value in self.parts(scores):
             ids += key + value
             labels += [IGNORED] * len(key) + value
         return ids + self._closing, labels + [IGNORED] * len(self._closing)
 
     def room(self, context: int) -> int:
         """How many tokens of a day fit in `context`, beside the fixed text and the answer."""
-        longest = sum(
-            len(key) + max(map(len, self.values[name])) for name, key in self.keys.items()
-        )
-        return context - len(self.prefix) - len(self._cue) - longest - len(self._closing)
+        return context - self.overhead
 
     def _frame(self) -> str:
         """A whole exchange, with stand-ins for the three messages."""
-        if not self.tokenizer.chat_template:
-            start, end = self.tokenizer.bos_token or "", self.tokenizer.eos_token or ""
-            return f"{start}{_SYSTEM}\n\n### Input:\n{_USER}\n\n### Response:\n{_REPLY}{end}"
-        try:
-            return self._chat(system=_SYSTEM, user=_USER, assistant=_REPLY)
-        except TemplateError:
-            # This template has no system role.
-            return self._chat(user=f"{_SYSTEM}\n\n{_USER}", assistant=_REPLY)
+        # Some templates refuse a system message, and some drop it once there is a reply.
+        forms = [{"system": _SYSTEM, "user": _USER}, {"user": f"{_SYSTEM}\n\n{_USER}"}]
+        for messages in forms if self.tokenizer.chat_template else ():
+            with suppress(TemplateError, TypeError):
+                frame = self._chat(**messages, assistant=_REPLY)
+                if [mark for mark in frame if mark in _MARKS] == _MARKS:
+                    return frame
+        start, end = self.tokenizer.bos_token or "", self.tokenizer.eos_token or ""
+        return f"{start}{_SYSTEM}\n\n### Input:\n{_USER}\n\n### Response:\n{_REPLY}{end}"
 
     def _chat(self, **contents: str) -> str:
         messages = [{"role": role, "content": content} for role, content in contents.items()]

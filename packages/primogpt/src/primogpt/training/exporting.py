@@ -3,65 +3,65 @@
 import gc
 from pathlib import Path
 
-from primogpt.models.cards import check_model_folder
-from primogpt.prompts.days import Article, TickerDay
+from primogpt.models.cards import CARD
 from qtcore.errors import InputError
-from qtcore.storage.files import written_whole
+from qtcore.storage.workspace import refuse_loss, resumable
 
-# Expected values may differ by this much through rounding in 16 bits.
-TOLERANCE = 0.1
-
-_HEADLINES = (
-    "Acme beats estimates and raises its outlook",
-    "Acme loses its largest customer",
-    "Regulators open an inquiry into Acme's accounts",
-    "Acme schedules its annual meeting",
+EXPORT_FILES = (
+    *(CARD, "config.json", "generation_config.json", "model*.safetensors", "model*.index.json"),
+    *("tokenizer.json", "tokenizer_config.json", "chat_template.jinja"),
 )
-PROBES = [
-    TickerDay("ACME", move, (Article(headline),))
-    for headline in _HEADLINES
-    for move in ("U1", "D5+")
-]
 
 
-def export(adapter: str | Path, out: str | Path, force: bool = False) -> float:
-    """Write one 16-bit model, and give the largest difference between its scores and the adapter's.
+def export(
+    adapter: str | Path, out: str | Path, force: bool = False, *, allow_unknown_prompt: bool = False
+) -> float:
+    """Merge an adapter into the weights that it was trained on, and write them as one model.
 
-    The adapter is merged into the 4-bit weights that it was trained on, not into the originals.
-    Nothing is written unless the reloaded model scores like the adapter.
+    The model is written in float16, or in float32 if float16 would wear the adapter away. Nothing
+    is written unless the reloaded model answers like the unmerged adapter.
+
+    Parameters
+    ----------
+    adapter
+        The adapter's folder or hub name.
+    out
+        The folder to write.
+    force
+        Replace an earlier export.
+    allow_unknown_prompt
+        Accept an adapter that Primo did not train.
+
+    Returns
+    -------
+    float
+        The largest difference between the model's expected values and the adapter's.
     """
     out = Path(out).resolve()
-    check_model_folder(out, force)
+    refuse_loss(out, force, EXPORT_FILES)
 
     import torch
 
-    from primogpt.inference.local import Scorer
-    from primogpt.models.loading import ModelSource, quiet
+    from primogpt.models.source import ModelSource
+    from primogpt.training.merging import merge_and_compare
 
     source = ModelSource(adapter)
     if not source.adapter:
         raise InputError(f"{adapter} is not an adapter. Give a folder from `primo finetune`.")
+    if not allow_unknown_prompt:
+        source.require_known_prompt()
     if any(Path(needed).is_relative_to(out) for needed in (source.name, source.base)):
         raise InputError(f"{out} holds the adapter or its base model. Choose another name.")
+    source.require_trainable()
 
-    scorer = Scorer(adapter, soft=True)
-    expected, device, dtype = scorer.score(PROBES), scorer.device, scorer.dtype
-    del scorer
-    gc.collect()
-
-    with written_whole(out) as draft:
-        merged = source.load(device, dtype, merge=True)
-        with quiet():
-            merged.to(torch.bfloat16 if dtype == torch.float32 else dtype).save_pretrained(draft)
-        del merged
-        gc.collect()
-        source.encoder.tokenizer.save_pretrained(draft)
-        source.card.write(draft)
-
-        difference = (Scorer(draft, soft=True).score(PROBES) - expected).abs().max(axis=None)
-        if difference > TOLERANCE:
-            raise InputError(
-                f"The merged model's scores differ from those of {adapter} by up to "
-                f"{difference:.2f}, so nothing was written. Score with the adapter itself."
-            )
-    return float(difference)
+    with resumable(out, None, force, unlisted=EXPORT_FILES) as workspace:
+        for dtype in (torch.float16, torch.float32):
+            comparison = merge_and_compare(source, workspace.folder, dtype)
+            if comparison.is_faithful:
+                return comparison.score_difference
+            gc.collect()
+        raise InputError(
+            f"The merged model differs from {adapter} by {comparison.lost_share:.0%} of the "
+            f"adapter's effect, and its scores by up to {comparison.score_difference:.2f}, so "
+            "nothing was written. Score with the adapter itself."
+        )

@@ -4,22 +4,36 @@ import gc
 import hashlib
 import json
 import shutil
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
+from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Any
-
-from filelock import FileLock, Timeout
+from typing import TYPE_CHECKING, Any
 
 from primogpt.datasets.alpaca import Example, ExampleSource, read_examples
 from primogpt.grading.labels import grade_model
-from primogpt.models.cards import ModelCard, check_model_folder
+from primogpt.models.cards import CARD, ModelCard
+from primogpt.prompts.template import DEFAULT_DAY_TOKENS, day_text
+from primogpt.prompts.tokens import Encoder
 from primogpt.training.job import FinetuningJob, encode_example
+from primogpt.training.processes import (
+    is_main_process,
+    join_processes,
+    main_process_folder,
+    process_count,
+    run_job,
+)
 from primogpt.training.recipe import CPU_RECIPE, GPU_RECIPE, Recipe
 from qtcore.errors import InputError, require_extra, unknown_name
 from qtcore.progress import console
-from qtcore.storage.files import written_whole
+from qtcore.storage.workspace import refuse_loss, resumable
+
+if TYPE_CHECKING:
+    from primogpt.models.source import ModelSource
+
+ADAPTER_FILES = (CARD, "adapter_config.json", "adapter_model.safetensors")
+# However short the examples are, scoring keeps room for one headline of any length.
+WHOLE_HEADLINE_TOKENS = 128
 
 
 def finetune(
@@ -29,22 +43,97 @@ def finetune(
     recipe: Recipe | str | Path | None = None,
     force: bool = False,
 ) -> ModelCard:
-    """Train an adapter for `model` on Alpaca data, and save it in the folder `out`.
+    """Train an adapter for a model on Alpaca data.
 
-    Without a recipe, the paper's is used on a GPU and a small one elsewhere. An interrupted run
-    resumes from its last checkpoint if it is started again with the same data, model and recipe.
+    An interrupted run resumes from its last checkpoint if it is started again with the same data,
+    model and recipe. Under `accelerate launch`, the processes share each batch.
+
+    Parameters
+    ----------
+    data
+        Files, folders of files, records, or a table of records.
+    model
+        The base model's hub name or folder.
+    out
+        The adapter's folder.
+    recipe
+        A recipe, its TOML file or its name. By default the paper's on a GPU, and "cpu" elsewhere.
+    force
+        Replace an earlier adapter.
+
+    Returns
+    -------
+    ModelCard
+        What the adapter was trained on, and its validation figures.
     """
     out = Path(out).resolve()
-    check_model_folder(out, force)
+    refuse_loss(out, force, ADAPTER_FILES)
     examples = read_examples(data)
     if recipe is not None and not isinstance(recipe, Recipe):
         recipe = Recipe.load(recipe)
 
-    from primogpt.models.loading import ModelSource, best_device
+    from primogpt.models.hardware import best_device, describe, require_memory
 
-    on_gpu = best_device().type == "cuda"
-    recipe = recipe or Recipe.load(GPU_RECIPE if on_gpu else CPU_RECIPE)
+    join_processes()
+    device = best_device()
+    recipe = recipe or Recipe.load(GPU_RECIPE if device.type == "cuda" else CPU_RECIPE)
+    recipe = recipe.shared_among(process_count())
+    unsloth = uses_unsloth(recipe, on_gpu=device.type == "cuda")
     training, validation = split_examples(examples, recipe)
+    source = _trainable_source(model, recipe, out)
+    dtype, quantised = source.dtype(device), not source.is_export
+    require_memory(source.base, source.weight_bytes(dtype, quantised), device)
+
+    max_tokens = min(recipe.max_tokens, source.context)
+    day_tokens = _day_tokens(training, source.encoder, max_tokens, recipe.day_tokens)
+    rows = [
+        [encode_example(example, source.encoder, max_tokens, day_tokens) for example in part]
+        for part in (training, validation)
+    ]
+    method = {
+        "engine": "unsloth" if unsloth else "peft",
+        "processes": process_count(),
+        "recipe": recipe.model_dump(),
+    }
+    card = ModelCard(
+        base_model=source.name,
+        base_revision=source.revision,
+        quantised_base=quantised,
+        knowledge_cutoff=source.card.knowledge_cutoff,
+        day_tokens=day_tokens,
+        **_coverage(training, source.card),
+    )
+    job_in = partial(FinetuningJob, source.name, recipe, unsloth, quantised, rows[0], rows[1])
+    if not is_main_process():
+        run_job(job_in(main_process_folder(None)))
+        return card
+
+    console.print(
+        f"Training {source.name} on {describe(device, dtype)} with {method['engine']}, on "
+        f"{len(training):,} examples, and validating on {len(validation):,}.\n"
+        f"Recipe: {recipe.summary(process_count())}."
+    )
+    work = hashlib.sha256(json.dumps([source.fingerprint, method, rows]).encode()).hexdigest()
+    with resumable(out, work, force, unlisted=ADAPTER_FILES) as workspace:
+        job = job_in(main_process_folder(workspace.scratch))
+        losses = run_job(job)
+        gc.collect()
+        loss = losses.pop("validation_loss", None)
+        card.training = method | losses
+        # PEFT's README is an empty form.
+        empty = shutil.ignore_patterns("README.md")
+        shutil.copytree(job.adapter, workspace.folder, ignore=empty, dirs_exist_ok=True)
+        card.write(workspace.folder)
+        if validation:
+            card.validation = {"loss": loss} | _validate(workspace.folder, validation, str(device))
+            card.write(workspace.folder)
+    return card
+
+
+def _trainable_source(model: str | Path, recipe: Recipe, out: Path) -> "ModelSource":
+    """The base model. All that scoring would refuse later is refused before any training."""
+    from primogpt.models.source import ModelSource
+
     source = ModelSource(model)
     if source.adapter:
         raise InputError(f"{model} is an adapter. Give its base model, or `primo export` it first.")
@@ -52,40 +141,18 @@ def finetune(
         raise InputError(
             f"{out} holds the base model, which the adapter needs. Choose another name."
         )
+    source.require_trainable()
+    _check_modules(recipe, list(source.layers()))
+    return source
 
-    _check_modules(recipe, source.layers())
-    max_tokens = min(recipe.max_tokens, source.context)
-    day_tokens = min(recipe.day_tokens or max_tokens, source.encoder.room(max_tokens))
-    rows = [
-        [encode_example(example, source.encoder, max_tokens, day_tokens) for example in part]
-        for part in (training, validation)
-    ]
-    unsloth = uses_unsloth(recipe, on_gpu)
-    identity = json.dumps([source.fingerprint, recipe.model_dump(), unsloth, rows])
-    console.print(f"Training on {len(training)} examples and validating on {len(validation)}.")
 
-    with _workspace(out, identity) as folder:
-        job = FinetuningJob(source.name, recipe, unsloth, rows[0], rows[1], folder)
-        losses = job.run()
-        gc.collect()
-        loss = losses.pop("validation_loss", None)
-        card = ModelCard(
-            base_model=source.name,
-            base_revision=source.revision,
-            knowledge_cutoff=source.card.knowledge_cutoff,
-            day_tokens=day_tokens,
-            **_coverage(training, source.card),
-            training={"engine": "unsloth" if unsloth else "peft", "recipe": recipe.model_dump()}
-            | losses,
-        )
-        card.write(job.adapter)
-        if validation:
-            card.validation = {"loss": loss} | _validate(job.adapter, validation)
-            card.write(job.adapter)
-        with written_whole(out) as draft:
-            # PEFT's README is an empty form.
-            shutil.copytree(job.adapter, draft, ignore=shutil.ignore_patterns("README.md"))
-    return card
+def _day_tokens(
+    examples: list[Example], encoder: Encoder, max_tokens: int, limit: int | None
+) -> int:
+    """The budget for a day, in training and in scoring: no more than the examples show."""
+    budget = min(limit or max_tokens, encoder.room(max_tokens))
+    lengths = [encoder.count(day_text(example.day)) for example in examples if example.day]
+    return min(budget, max(max(lengths, default=DEFAULT_DAY_TOKENS), WHOLE_HEADLINE_TOKENS))
 
 
 def _check_modules(recipe: Recipe, layers: list[str]) -> None:
@@ -97,6 +164,10 @@ def _check_modules(recipe: Recipe, layers: list[str]) -> None:
 
 
 def uses_unsloth(recipe: Recipe, on_gpu: bool) -> bool:
+    if process_count() > 1:
+        if recipe.engine == "unsloth":
+            raise InputError('Unsloth trains in one process. Set engine = "peft" in the recipe.')
+        return False
     if recipe.engine == "unsloth":
         require_extra("unsloth", "unsloth")
         return True
@@ -143,8 +214,10 @@ def _coverage(examples: list[Example], base: ModelCard) -> dict[str, Any]:
     }
 
 
-def _validate(adapter: Path, examples: list[Example]) -> dict[str, Any]:
+def _validate(adapter: Path, examples: list[Example], device: str) -> dict[str, Any]:
     """Figures for the saved adapter, scored just as `primo score` will."""
+    from primogpt.inference.local import Scorer
+
     dates = sorted(str(example.date) for example in examples if example.date)
     figures: dict[str, Any] = {
         "examples": len(examples),
@@ -152,21 +225,6 @@ def _validate(adapter: Path, examples: list[Example]) -> dict[str, Any]:
         "dates": dates[:1] + dates[-1:],
     }
     if any(example.day and example.day.articles for example in examples):
-        table = grade_model(adapter, examples, cache=False)
+        table = grade_model(Scorer(adapter, device=device), examples, cache=False)
         figures["agreement"] = json.loads(table.to_json(orient="index"))
     return figures
-
-
-@contextmanager
-def _workspace(out: Path, identity: str) -> Iterator[Path]:
-    """A folder beside `out` for this very run's checkpoints, removed once the run has succeeded."""
-    root = out.with_name(f".{out.name}.checkpoints")
-    root.mkdir(parents=True, exist_ok=True)
-    try:
-        with FileLock(root / "lock", timeout=0):
-            yield root / hashlib.sha256(identity.encode()).hexdigest()[:16]
-    except Timeout:
-        raise InputError(
-            f"Another run is training {out}. Wait for it, or choose another name."
-        ) from None
-    shutil.rmtree(root)

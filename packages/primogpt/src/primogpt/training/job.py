@@ -1,19 +1,12 @@
-"""A fine-tuning run in tokens, and the process that it runs in."""
+"""A fine-tuning run, with its examples as tokens."""
 
-import os
-import sys
-import threading
-import time
-from contextlib import redirect_stdout
 from dataclasses import dataclass
 from pathlib import Path
 
 from primogpt.datasets.alpaca import Example
-from primogpt.prompts.tokens import IGNORED, Encoder
+from primogpt.prompts.tokens import IGNORED, Encoder, Row
 from primogpt.training.recipe import Recipe
 from qtcore.errors import InputError
-
-Row = dict[str, list[int]]
 
 
 @dataclass(frozen=True)
@@ -21,6 +14,7 @@ class FinetuningJob:
     model: str
     recipe: Recipe
     unsloth: bool
+    quantised: bool
     training: list[Row]
     validation: list[Row]
     folder: Path
@@ -28,21 +22,6 @@ class FinetuningJob:
     @property
     def adapter(self) -> Path:
         return self.folder / "adapter"
-
-    def run(self) -> dict[str, float]:
-        """Unsloth patches Transformers for good, so it gets a process of its own."""
-        if not self.unsloth:
-            return _train(self)
-        from joblib.externals.loky import ProcessPoolExecutor
-
-        environment = {
-            "UNSLOTH_DISABLE_STATISTICS": "1",
-            "UNSLOTH_AUTO_INSTALL": "0",
-            "UNSLOTH_CPU_LOAD_IN_4BIT": "1",
-            "UNSLOTH_COMPILE_LOCATION": str(self.folder / "unsloth"),
-        }
-        with ProcessPoolExecutor(max_workers=1, env=environment) as pool:
-            return pool.submit(_train_with_unsloth, self).result()
 
 
 def encode_example(example: Example, encoder: Encoder, max_tokens: int, day_tokens: int) -> Row:
@@ -63,29 +42,3 @@ def encode_example(example: Example, encoder: Encoder, max_tokens: int, day_toke
             )
         prompt = fixed + message[:room] + cue
     return {"input_ids": prompt + answer, "labels": [IGNORED] * len(prompt) + labels}
-
-
-def _train(job: FinetuningJob) -> dict[str, float]:
-    from primogpt.training.trainer import train
-
-    return train(job)
-
-
-def _train_with_unsloth(job: FinetuningJob) -> dict[str, float]:
-    _stop_with_parent()
-    with redirect_stdout(sys.stderr):
-        import unsloth  # noqa: F401  (it has to come before Transformers and TRL)
-
-        return _train(job)
-
-
-def _stop_with_parent() -> None:
-    """A killed command must not leave this process holding the GPU."""
-    parent = os.getppid()
-
-    def watch() -> None:
-        while os.getppid() == parent:
-            time.sleep(0.5)
-        os._exit(1)
-
-    threading.Thread(target=watch, daemon=True).start()

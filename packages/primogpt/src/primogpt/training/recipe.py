@@ -1,5 +1,6 @@
 """The settings of a fine-tuning run."""
 
+import math
 import tomllib
 from pathlib import Path
 from typing import Literal, Self
@@ -45,6 +46,21 @@ class Recipe(BaseModel):
     expand_weights: bool = False
     gradient_checkpointing: bool = True
     checkpoint_steps: int = Field(25, ge=1)
+
+    def shared_among(self, processes: int) -> Self:
+        """The recipe for each of several processes, whose batches add up to this one's."""
+        share = max(1, round(self.batch_size * self.accumulation_steps / processes))
+        size = math.gcd(self.batch_size, share)
+        return self.model_copy(update={"batch_size": size, "accumulation_steps": share // size})
+
+    def summary(self, processes: int = 1) -> str:
+        """The main settings in words."""
+        batch = self.batch_size * self.accumulation_steps * processes
+        shared = f" over {processes} processes" if processes > 1 else ""
+        return (
+            f"rank {self.rank}, alpha {self.alpha:g}, {self.optimizer} at {self.learning_rate:g}, "
+            f"{self.epochs:g} epoch(s), {batch} examples a step{shared}"
+        )
 
     @classmethod
     def load(cls, source: str | Path, **changes: object) -> Self:

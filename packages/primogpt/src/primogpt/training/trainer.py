@@ -1,8 +1,8 @@
 """The one training loop, over a model that PEFT or Unsloth has prepared."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from datasets import Dataset
@@ -11,16 +11,13 @@ from peft.tuners.lora import LoraLayer
 from transformers import PrinterCallback, TrainerCallback, set_seed
 from trl import SFTConfig, SFTTrainer
 
-from primogpt.models.attention import Packed, adopt
-from primogpt.models.loading import (
-    ModelSource,
-    best_device,
-    best_dtype,
-    expand,
-    keep_gradients_flowing,
-)
-from primogpt.prompts.tokens import IGNORED
-from primogpt.training.job import FinetuningJob, Row
+from primogpt.models.attention import adopt
+from primogpt.models.hardware import best_device, is_out_of_memory
+from primogpt.models.loading import expand, keep_gradients_flowing, load_base
+from primogpt.models.source import ModelSource
+from primogpt.prompts.tokens import Row
+from primogpt.training.job import FinetuningJob
+from primogpt.training.packing import pack, pad, rescales_logits, takes_packed_rows
 from qtcore.errors import InputError
 from qtcore.progress import progress_bar
 
@@ -28,19 +25,29 @@ from qtcore.progress import progress_bar
 COMPLETE = "complete"
 
 
+class _Prepared(NamedTuple):
+    """A model with a fresh adapter, the batches that it takes, and settings that it needs."""
+
+    model: Any
+    collate: Callable[[Sequence[Row]], dict[str, Any]]
+    settings: dict[str, Any]
+
+
 def train(job: FinetuningJob) -> dict[str, float]:
     """Train from the last checkpoint on, save the adapter, and give the losses."""
-    trainer = build_trainer(job)
     marks = job.folder.glob(f"checkpoint-*/{COMPLETE}")
     steps = [int(mark.parent.name.removeprefix("checkpoint-")) for mark in marks]
-    with progress_bar() as bar:
-        trainer.add_callback(_Reporter(bar))
-        try:
+    try:
+        trainer = build_trainer(job)
+        with progress_bar() as bar:
+            trainer.add_callback(_Reporter(bar, trainer.accelerator))
             trainer.train(str(job.folder / f"checkpoint-{max(steps)}") if steps else None)
-        except torch.OutOfMemoryError:
+    except (RuntimeError, MemoryError) as error:
+        if is_out_of_memory(error):
             raise InputError(
                 "Out of memory. Lower batch_size or max_tokens in the recipe."
             ) from None
+        raise
 
     trained = (weight for weight in trainer.model.parameters() if weight.requires_grad)
     if not all(weight.isfinite().all() for weight in trained):
@@ -49,16 +56,17 @@ def train(job: FinetuningJob) -> dict[str, float]:
     figures = {"steps": trainer.state.global_step, "first_loss": losses[0], "last_loss": losses[-1]}
     if job.validation:
         figures["validation_loss"] = trainer.evaluate()["eval_loss"]
-    trainer.model.save_pretrained(job.adapter, save_embedding_layers=False)
+    if trainer.is_world_process_zero():
+        trainer.model.save_pretrained(job.adapter, save_embedding_layers=False)
     return figures
 
 
 def build_trainer(job: FinetuningJob) -> SFTTrainer:
     recipe, device = job.recipe, best_device()
-    dtype = best_dtype(device)
     set_seed(recipe.seed)
     source = ModelSource(job.model)
-    model = (_unsloth_model if job.unsloth else _peft_model)(job, source, device, dtype)
+    dtype = source.dtype(device)
+    prepared = (_unsloth_model if job.unsloth else _peft_model)(job, source, device, dtype)
     settings = _Settings(
         output_dir=str(job.folder),
         optim=recipe.optimizer,
@@ -84,73 +92,46 @@ def build_trainer(job: FinetuningJob) -> SFTTrainer:
         logging_steps=1,
         disable_tqdm=True,
         report_to="none",
+        **prepared.settings,
     )
     trainer = SFTTrainer(
-        model,
+        prepared.model,
         settings,
-        # Unsloth brings its own attention, which needs a row for each example.
-        data_collator=pad if job.unsloth else pack,
+        data_collator=prepared.collate,
         train_dataset=Dataset.from_list(job.training),
         eval_dataset=Dataset.from_list(job.validation) if job.validation else None,
         processing_class=source.encoder.tokenizer,
     )
     trainer.remove_callback(PrinterCallback)
     # TRL rounds the adapter to 16 bits, in which small updates are lost.
-    for weight in model.parameters():
+    for weight in prepared.model.parameters():
         if weight.requires_grad:
             weight.data = weight.data.float()
     return trainer
 
 
-def pack(rows: Sequence[Row]) -> dict[str, Any]:
-    """A batch as one row, in which the text that all prompts start with appears once."""
-    # The token before an answer predicts it, so that one is never shared.
-    shared = 0
-    while all(
-        row["input_ids"][shared] == rows[0]["input_ids"][shared]
-        and row["labels"][shared + 1] == IGNORED
-        for row in rows
-    ):
-        shared += 1
-    layout = Packed(shared, tuple(len(row["input_ids"]) - shared for row in rows))
-    batch: dict[str, Any] = {
-        name: torch.tensor(
-            [rows[0][name][:shared] + [x for row in rows for x in row[name][shared:]]]
-        )
-        for name in ("input_ids", "labels")
-    }
-    return batch | {"position_ids": torch.tensor([layout.positions()]), "layout": layout}
-
-
-def pad(rows: Sequence[Row]) -> dict[str, Any]:
-    """A batch padded on the right. Any token will do there, so the model needs no pad token."""
-    marked = [row | {"attention_mask": [1] * len(row["labels"])} for row in rows]
-    return {
-        name: torch.nn.utils.rnn.pad_sequence(
-            [torch.tensor(row[name]) for row in marked], batch_first=True, padding_value=filler
-        )
-        for name, filler in {"input_ids": 0, "labels": IGNORED, "attention_mask": 0}.items()
-    }
-
-
 def _peft_model(
     job: FinetuningJob, source: ModelSource, device: torch.device, dtype: torch.dtype
-) -> Any:
-    base = source.load_base(device, dtype, nf4=True)
+) -> _Prepared:
+    base = load_base(source, device, dtype, nf4=job.quantised)
     if job.recipe.expand_weights:
         base = expand(base)
-    adopt(base)
+    packs = takes_packed_rows(base, job.training + job.validation)
+    # TRL's default loss saves memory by applying the head itself, and misses some models' scale.
+    options = {"loss_type": "nll"} if rescales_logits(base) else {}
+    if packs:
+        adopt(base)
     model = get_peft_model(base, LoraConfig(task_type="CAUSAL_LM", **_lora(job)))
     for module in model.modules():
         if isinstance(module, LoraLayer):
             # Autocast would only cast the input back again.
             module.cast_input_dtype_enabled = False
-    return model
+    return _Prepared(model, pack if packs else pad, options)
 
 
 def _unsloth_model(
     job: FinetuningJob, source: ModelSource, device: torch.device, dtype: torch.dtype
-) -> Any:
+) -> _Prepared:
     from unsloth import FastLanguageModel
 
     checkpointing = "unsloth" if job.recipe.gradient_checkpointing else False
@@ -159,15 +140,19 @@ def _unsloth_model(
         revision=source.revision,
         max_seq_length=min(job.recipe.max_tokens, source.context),
         dtype=dtype,
-        load_in_4bit=True,
+        load_in_4bit=job.quantised,
+        # Left alone, it spreads the layers over every GPU.
+        device_map={"": device.index if device.type == "cuda" else str(device)},
         # Otherwise it fetches its own quantisation, which scoring would not reproduce.
         use_exact_model_name=True,
         use_gradient_checkpointing=checkpointing,
     )
     keep_gradients_flowing(base)
-    return FastLanguageModel.get_peft_model(
+    model = FastLanguageModel.get_peft_model(
         base, use_gradient_checkpointing=checkpointing, random_state=job.recipe.seed, **_lora(job)
     )
+    # Unsloth brings its own attention, which needs a row for each example.
+    return _Prepared(model, pad, {})
 
 
 def _lora(job: FinetuningJob) -> dict[str, Any]:
@@ -187,9 +172,9 @@ class _Settings(SFTConfig):
 
 
 class _Reporter(TrainerCallback):
-    def __init__(self, bar: Any) -> None:
-        self.bar = bar
-        self.task = bar.add_task("Fine-tuning", total=None)
+    def __init__(self, bar: Any, accelerator: Any) -> None:
+        self.bar, self.accelerator = bar, accelerator
+        self.task = bar.add_task("Fine-tuning", total=None, visible=accelerator.is_main_process)
 
     def on_log(self, args: Any, state: Any, control: Any, logs: Any, **_: Any) -> None:
         if "loss" in logs:
@@ -201,4 +186,5 @@ class _Reporter(TrainerCallback):
             )
 
     def on_save(self, args: Any, state: Any, control: Any, **_: Any) -> None:
+        self.accelerator.wait_for_everyone()
         Path(args.output_dir, f"checkpoint-{state.global_step}", COMPLETE).touch()

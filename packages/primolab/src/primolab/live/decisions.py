@@ -213,7 +213,10 @@ class Desk:
 
             trained = next(iter(self.run.manifest.features_from), None)
             if trained and isinstance(model, str | Path):
-                model = as_scorer(model, trained.soft, trained.day_tokens)
+                # Whatever its prompt, it is checked below to be the model of the run's features.
+                model = as_scorer(
+                    model, trained.soft, trained.day_tokens, allow_unknown_prompt=True
+                )
             self._scorer = as_scorer(model)
             self._notes = self.run.manifest.check_origin([self._scorer.provenance])
 

@@ -150,9 +150,7 @@ class Manifest(BaseModel):
 
 def _differences(given: Provenance, trained: Provenance) -> list[str]:
     found = []
-    # Weights tell a model that has moved from one that was retrained in place.
-    hashed = given.weights and trained.weights
-    if given.weights != trained.weights if hashed else given.model != trained.model:
+    if not given.has_model_of(trained):
         was = "the weights that it had then" if given.model == trained.model else trained.model
         found.append(f"the model is {given.model}, not {was}")
     ours, theirs = (

@@ -12,7 +12,9 @@ import torch
 from primogpt.inference.backend import Backend
 from primogpt.inference.local import Scorer
 from primogpt.models.cards import CARD
-from primogpt.models.loading import ADAPTER_CONFIG, best_device, best_dtype
+from primogpt.models.hardware import best_device, best_dtype
+from primogpt.models.identity import ADAPTER_CONFIG
+from primogpt.models.source import ModelSource
 from primogpt.prompts.answers import Scores
 from primogpt.prompts.days import TickerDay
 from primolab.training.cluster import RETRIES, check_version, connected, our_version, unpack
@@ -37,7 +39,8 @@ class ReplicaScorer(Backend):
             self._share = {"num_gpus": 1} if gpus else {"num_cpus": min(cores)}
             # The number type is part of what the scores are, and only a worker knows its best.
             ask = ray.remote(max_retries=RETRIES, **self._share)(_best_dtype)
-            dtype = dtype or ray.get(ask.remote(our_version()))
+            device = torch.device("cuda" if gpus else "cpu")
+            dtype = dtype or ModelSource(model).dtype(device, ray.get(ask.remote(our_version())))
         self._options: dict[str, Any] = options | {"dtype": dtype}
         self._local = Scorer(model, **self._options)
         self.provenance = self._local.provenance

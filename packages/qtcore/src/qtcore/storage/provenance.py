@@ -15,7 +15,7 @@ SUFFIX = ".meta.json"
 class Provenance(BaseModel):
     """The model behind a feature file, and the last dates that it can know about."""
 
-    format_version: int = 1
+    format_version: int = 2
     model: str
     prompt_version: str
     trained_from: date | None = None
@@ -28,6 +28,8 @@ class Provenance(BaseModel):
     validation: dict[str, Any] | None = None
     # A hash of the model's files, which is the same on every device.
     weights: str | None = None
+    # The same model's `weights` in a record of format 1, which hashed its files in another way.
+    version_1_weights: str | None = None
     # Differs between any two scorers that can answer the same prompt differently.
     fingerprint: str | None = None
     soft: bool = False
@@ -35,6 +37,13 @@ class Provenance(BaseModel):
     # The clock and the filters that chose each session's articles, and the counts that resulted.
     selection: dict[str, Any] = {}
     summary: dict[str, int] = {}
+
+    def has_model_of(self, other: "Provenance") -> bool:
+        """Weights tell a model that has moved from one that was retrained in place."""
+        if not (self.weights and other.weights):
+            return self.model == other.model
+        earlier = other.weights == self.version_1_weights or self.weights == other.version_1_weights
+        return self.weights == other.weights or earlier
 
 
 class FeatureTable(pd.DataFrame):
