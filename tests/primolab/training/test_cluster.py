@@ -52,6 +52,28 @@ def test_a_client_server_that_dies_at_its_start_is_tried_again(monkeypatch):
     assert init.call_count == 6
 
 
+@pytest.mark.parametrize("scheme", ["", "ray://"])
+def test_a_cluster_of_another_version_is_named(primo, tmp_path, monkeypatch, scheme):
+    from ray._private.utils import check_version_info
+
+    versions = {"ray_version": "2.9.0", "python_version": "3.9.1"}
+    init = Mock(side_effect=lambda *_, **__: check_version_info(versions, "this node"))
+    monkeypatch.setattr("ray.init", init)
+    with socket.create_server(("127.0.0.1", 0)) as head:
+        address = f"{scheme}127.0.0.1:{head.getsockname()[1]}"
+        result = primo("run", "study.toml", "--out", tmp_path, "--ray", address)
+    assert (result.status, init.call_count) == (2, 1)
+    assert all(words in result.err for words in ("2.9.0", ray.__version__, "Install the cluster's"))
+
+
+def test_any_other_refusal_to_join_is_named(monkeypatch):
+    monkeypatch.setattr("ray.init", Mock(side_effect=RuntimeError("No node info found")))
+    with socket.create_server(("127.0.0.1", 0)) as head:
+        address = f"127.0.0.1:{head.getsockname()[1]}"
+        with pytest.raises(InputError, match="joined: No node info"), join_cluster(address):
+            pass
+
+
 def test_work_without_a_connection_starts_no_cluster(tmp_path):
     with pytest.raises(InputError, match="no connection"):
         Cluster().run({tmp_path: None})
@@ -134,3 +156,7 @@ def test_an_adapter_gives_the_local_scores_though_a_node_dies(primo, nodes, tmp_
     records = [json.loads(provenance_path(path).read_text()) for path in (here, there)]
     assert records[0] == records[1]
     assert records[0]["summary"]["prompts_scored"] > 2_048
+
+    outside = tmp_path / "outside.csv"
+    assert nodes.start(*PRIMO, *command, outside, "--ray", nodes.client_address).wait(400) == 0
+    assert outside.read_text() == here.read_text()

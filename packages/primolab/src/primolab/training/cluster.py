@@ -8,12 +8,21 @@ import tempfile
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
-from importlib.metadata import version
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from primolab.training.ray_workers import (
+    RETRIES,
+    Files,
+    check_version,
+    connected,
+    gist,
+    our_version,
+    unpack,
+)
 from qtcore.errors import InputError, require_extra
 from qtcore.progress import progress_bar
+from qtcore.remote import excerpt
 from qtcore.storage.files import written_whole
 
 if TYPE_CHECKING:
@@ -23,13 +32,10 @@ if TYPE_CHECKING:
 
 # Ray takes "local" as an order to start a cluster, and "auto" can come to mean the same.
 ADDRESS = re.compile(r"(ray://)?(?P<host>[\w.-]+|\[[\da-fA-F:]+\]):(?P<port>\d{1,5})")
+VERSION_MISMATCH = re.compile(r"Version mismatch:(.*)", re.DOTALL)
 CONNECT_SECONDS = 10
 # Ray forks a server for each ray:// client, and now and then it dies at once (ray#63202).
 CONNECT_ATTEMPTS = 4
-# How often a piece of work is given to another worker after its own has died.
-RETRIES = 5
-
-Files = dict[str, bytes]
 
 
 @contextmanager
@@ -57,15 +63,22 @@ def join_cluster(address: str) -> Iterator["Cluster"]:
         raise InputError(
             "This process is already connected to Ray. Use primolab.Cluster() as it is."
         )
-    with _plain_errors():
-        for attempts_left in reversed(range(CONNECT_ATTEMPTS)):
-            try:
-                ray.init(address, logging_level=logging.WARNING, log_to_driver=False)
-                break
-            except ConnectionAbortedError:
-                ray.shutdown()
-                if not attempts_left:
-                    raise
+    for attempts_left in reversed(range(CONNECT_ATTEMPTS)):
+        try:
+            ray.init(address, logging_level=logging.WARNING, log_to_driver=False)
+            break
+        except Exception as error:  # Ray has no class of its own for most refusals.
+            ray.shutdown()
+            if mismatch := VERSION_MISMATCH.search(str(error)):
+                raise InputError(
+                    f"The cluster at {address} runs other versions. {excerpt(mismatch[1])}\n"
+                    "Install the cluster's versions of Ray and Python here."
+                ) from None
+            if not (attempts_left and isinstance(error, ConnectionAbortedError)):
+                raise InputError(
+                    f"The Ray cluster at {address} could not be joined: {gist(error)}\n"
+                    "Check the address, the token and `ray status`."
+                ) from None
     try:
         yield Cluster()
     finally:
@@ -109,33 +122,6 @@ class Cluster:
         return ReplicaScorer(model, **options)
 
 
-@contextmanager
-def connected() -> Iterator[Any]:
-    """Ray's module. Using it without a connection would make it start a cluster."""
-    require_extra("ray", "ray")
-    import ray
-
-    if not ray.is_initialized():
-        raise InputError("There is no connection to Ray. Work inside `with join_cluster(...)`.")
-    with _plain_errors():
-        yield ray
-
-
-def our_version() -> str:
-    return version("primo-trading")
-
-
-def check_version(wanted: str) -> None:
-    if our_version() != wanted:
-        raise InputError(f"A worker has Primo {our_version()}. Install {wanted} on every node.")
-
-
-def unpack(files: Files, folder: Path) -> None:
-    for name, content in files.items():
-        (folder / name).parent.mkdir(parents=True, exist_ok=True)
-        (folder / name).write_bytes(content)
-
-
 def _train(job: "Job", panel: "Panel", primo_version: str) -> Files:
     check_version(primo_version)
     with tempfile.TemporaryDirectory() as scratch:
@@ -143,26 +129,3 @@ def _train(job: "Job", panel: "Panel", primo_version: str) -> Files:
         replace(job, panel=copy.deepcopy(panel)).run(Path(scratch))
         made = filter(Path.is_file, Path(scratch).rglob("*"))
         return {str(path.relative_to(scratch)): path.read_bytes() for path in made}
-
-
-@contextmanager
-def _plain_errors() -> Iterator[None]:
-    """A worker's InputError as itself, and the cluster's own failures with their remedy."""
-    from ray.exceptions import RayError, RayTaskError
-
-    try:
-        yield
-    except (RayError, ConnectionError) as error:
-        cause = error.cause if isinstance(error, RayTaskError) else None
-        if isinstance(cause, InputError):
-            raise cause from None
-        if cause is not None and "ModuleNotFoundError" not in str(error):
-            raise
-        lines = str(error).strip().splitlines() or [repr(error)]
-        # Ray often puts a whole traceback between what failed and why.
-        said = " ".join(dict.fromkeys(lines[-1:] if cause else [lines[0], lines[-1]]))
-        raise InputError(
-            f"The Ray cluster failed: {said}\n"
-            "Every node needs Primo and enough memory. The same command goes on from the work "
-            "that was finished."
-        ) from None

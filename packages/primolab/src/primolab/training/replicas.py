@@ -2,8 +2,8 @@
 
 import json
 import tempfile
-from collections import deque
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +17,7 @@ from primogpt.models.identity import ADAPTER_CONFIG
 from primogpt.models.source import ModelSource
 from primogpt.prompts.answers import Scores
 from primogpt.prompts.days import TickerDay
-from primolab.training.cluster import RETRIES, check_version, connected, our_version, unpack
+from primolab.training.ray_workers import RETRIES, check_version, connected, our_version, unpack
 from qtcore.errors import InputError
 
 # Where an adapter's files name its base model.
@@ -45,8 +45,8 @@ class ReplicaScorer(Backend):
         self._local = Scorer(model, **self._options)
         self.provenance = self._local.provenance
         self._files: dict[str, Any] | None = None
-        self._idle: list[Any] = []
-        self._calls: dict[Any, Any] = {}  # the replica that each call is out on
+        self._pool: Any = None
+        self._loading: dict[Any, Any] = {}  # the replica that each call of `load` is out on
         self._deaths = 0
 
     def fit(self, day: TickerDay) -> TickerDay:
@@ -54,35 +54,52 @@ class ReplicaScorer(Backend):
 
     def batches(self, days: Sequence[TickerDay]) -> Iterator[dict[TickerDay, Scores]]:
         with connected() as ray:
-            if self._files is None:
-                self._files = self._upload(ray)
+            if self._pool is None:
+                self._pool, self._files = ray.util.ActorPool([]), self._files or self._upload(ray)
                 for _ in range(self._count):
                     self._start(ray)
-            # Only a loaded model knows how many days fit a batch, so the first call is to plan.
-            waiting, left = deque([("plan", list(days))]), set(days)
-            asked: dict[Any, tuple[str, list[TickerDay]]] = {}
-            while left:
-                while waiting and self._idle:
-                    replica, (method, batch) = self._idle.pop(), waiting.popleft()
-                    call = getattr(replica, method).remote(batch)
-                    self._calls[call], asked[call] = replica, (method, batch)
-                (call,), _ = ray.wait(list(self._calls))
-                replica, work = self._calls.pop(call), asked.pop(call, None)
-                try:
-                    answer = ray.get(call)
-                except ray.exceptions.RayActorError:
-                    self._deaths += 1
-                    if self._deaths > RETRIES * self._count:
-                        raise
-                    waiting.extendleft([work] if work else [])
-                    self._start(ray)
-                    continue
-                self._idle.append(replica)
-                if work and work[0] == "plan":
-                    waiting.extend(("score", batch) for batch in answer)
-                elif work:
-                    left.difference_update(answer)
+            try:
+                # Only a loaded model knows how many days fit a batch.
+                (plan,) = self._map(ray, "plan", [list(days)])
+                yield from self._map(ray, "score", plan)
+            except BaseException:
+                # The pool would answer the next caller with this one's unfinished work.
+                self._pool, self._loading = None, {}
+                raise
+
+    def _map(self, ray: Any, method: str, batches: list[list[TickerDay]]) -> Iterator[Any]:
+        """Each batch's answer as it comes. The batches of replicas that died make another round."""
+        unanswered = dict(enumerate(batches))
+        while unanswered:
+            for job in unanswered.items():
+                self._pool.submit(lambda replica, job: getattr(replica, method).remote(*job), job)
+            for _ in range(len(unanswered)):
+                self._admit(ray)
+                with self._replacing_the_dead(ray):
+                    number, answer = self._pool.get_next_unordered()
+                    del unanswered[number]
                     yield answer
+
+    def _admit(self, ray: Any) -> None:
+        """Add the replicas that have loaded to the pool, and wait for one if it has none."""
+        while self._loading:
+            loaded, _ = ray.wait(list(self._loading), timeout=0 if self._pool.has_next() else None)
+            if not loaded:
+                return
+            replica = self._loading.pop(loaded[0])
+            with self._replacing_the_dead(ray):
+                ray.get(loaded[0])
+                self._pool.push(replica)
+
+    @contextmanager
+    def _replacing_the_dead(self, ray: Any) -> Iterator[None]:
+        try:
+            yield
+        except ray.exceptions.RayActorError:
+            self._deaths += 1
+            if self._deaths > RETRIES * self._count:
+                raise
+            self._start(ray)
 
     def _start(self, ray: Any) -> None:
         """Ask for a replica. It gets work once loaded, so one that finds no GPU holds up none."""
@@ -91,7 +108,7 @@ class ReplicaScorer(Backend):
         call = replica.load.remote(
             source.name, self._files, source.revision, self._options, our_version()
         )
-        self._calls[call] = replica
+        self._loading[call] = replica
 
     def _upload(self, ray: Any) -> dict[str, Any]:
         """Put the model's folders in Ray's object store. Workers download a hub model."""
@@ -128,11 +145,12 @@ class _Replica:
         if self.scorer.source.revision != revision:
             raise InputError(f"A worker has another revision of {name}. Clear its hub cache.")
 
-    def plan(self, days: list[TickerDay]) -> list[list[TickerDay]]:
-        return self.scorer.plan(days)
+    def plan(self, number: int, days: list[TickerDay]) -> tuple[int, list[list[TickerDay]]]:
+        return number, self.scorer.plan(days)
 
-    def score(self, days: list[TickerDay]) -> dict[TickerDay, Scores]:
-        return {day: row for batch in self.scorer.batches(days) for day, row in batch.items()}
+    def score(self, number: int, days: list[TickerDay]) -> tuple[int, dict[TickerDay, Scores]]:
+        batches = self.scorer.batches(days)
+        return number, {day: row for batch in batches for day, row in batch.items()}
 
 
 def _best_dtype(primo_version: str) -> torch.dtype:
