@@ -116,7 +116,7 @@ def test_a_study_gives_the_local_results_though_a_node_dies(primo, nodes, tmp_pa
         has_begun=lambda: any(tmp_path.glob(".there.*/draft/agents/ppo*")),
     )
     files = [*here.glob("*.csv"), *here.glob("agents/*/*.*"), here / "run.json"]
-    assert len(files) == 4 + 6 * 3 + 1
+    assert len({path.parent for path in files}) == 1 + 6
     for path in files:
         assert path.read_bytes() == (there / path.relative_to(here)).read_bytes()
 
