@@ -9,7 +9,9 @@ from primolab import run_locally, run_study
 from qtcore import Clock
 from support.markets import write_study
 
-QUICK = "[agent]\nsteps = 2_048\nseeds = 2\n"
+# A few months hold no evidence, and the search for a pace takes longer than so short a training.
+UNRESTRAINED = "credit = 'account'\nrestraint = false\n"
+QUICK = "[agent]\nsteps = 2_048\nseeds = 2\n" + UNRESTRAINED
 ALONE = "[compare]\nbaselines = []\nablations = []\n"
 HEADLINES = ["beats its forecast", "loses a big customer", "names a new chief", "opens a plant"]
 

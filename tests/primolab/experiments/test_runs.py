@@ -21,7 +21,7 @@ from qtcore import InputError, read_features, read_prices, write_table
 from qtcore.storage.provenance import Provenance, provenance_path
 from support.markets import replay, write_study
 
-AGENT = "[agent]\nsteps = 4_096\nseeds = 2\n"
+AGENT = "[agent]\nsteps = 4_096\nseeds = 2\ncredit = 'account'\nrestraint = false\n"
 PLAIN = "[compare]\nbaselines = ['buy-and-hold']\nablations = []\n"
 run_here = partial(run_study, runner=partial(run_locally, workers=1))
 
@@ -185,7 +185,7 @@ def test_the_test_period_takes_no_part_in_training_or_picking(tmp_path, validati
         [path.read_bytes() for path in sorted(tmp_path.glob(f"{name}/agents/*/*.*"))]
         for name in ("first", "second")
     )
-    assert (len(ours), ours == theirs) == (24, True)
+    assert (len(ours), ours == theirs) == (33, True)
 
 
 def test_a_backtest_repeats_the_run_and_takes_other_costs_and_dates(primo, run, tmp_path):
@@ -337,7 +337,7 @@ def test_shuffling_moves_whole_days_within_a_ticker_and_a_period(tmp_path):
     ],
 )
 def test_a_blanking_ablation_learns_from_what_is_left_alone(tmp_path, ablation, env, indicators):
-    tables = f"[market]\nenv = '{env}'\n[agent]\nsteps = 512\nseeds = 1\n"
+    tables = f"[market]\nenv = '{env}'\n[agent]\nsteps = 512\nseeds = 1\nrestraint = false\n"
     study = write_study(tmp_path, f"{tables}[compare]\nablations = ['{ablation}']")
     scalings = []
     for job in plan_jobs(read_inputs(load_study(study))):

@@ -11,6 +11,7 @@ from support.markets import write_study
 
 here = partial(run_locally, workers=1)
 STUDY = """[market]\nenv = "rl4fin"\n[agent]\nsteps = 2_000\nlearning_starts = 64\nseeds = 2
+restraint = false
 [compare]\nbaselines = ["buy-and-hold"]\nablations = []"""
 
 

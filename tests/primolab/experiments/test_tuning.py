@@ -6,9 +6,10 @@ import pytest
 from primolab import load_study, run_locally, tune_study
 from qtcore import read_prices, write_table
 from support.markets import write_study
+from support.runs import UNRESTRAINED
 
 VALIDATION = "validation = [2023-11-01, 2023-12-29]"
-AGENT = "[agent]\nsteps = 512\ncopies = 16\nbatch_size = 128\nseeds = 1\n"
+AGENT = "[agent]\nsteps = 512\ncopies = 16\nbatch_size = 128\nseeds = 1\n" + UNRESTRAINED
 TPE = f"""{AGENT}[tune]\nmethod = "tpe"\ntrials = 10
 [tune.space]\nhidden = [[8], [8, 8]]\ngamma = {{ low = 0, high = 1 }}
 learning_rate = {{ low = 1e-3, high = 0.1, log = true }}"""

@@ -28,12 +28,12 @@ from qtcore import (
 from qtcore.execution.ledger import Ledger
 from qtcore.storage.provenance import Provenance, provenance_path
 from support.markets import prices_of, write_study
-from support.runs import ALONE, QUICK, quick_run, run_here
+from support.runs import ALONE, QUICK, UNRESTRAINED, quick_run, run_here
 
 DAY = "2024-02-01"
 OHLC = ["open", "high", "low", "close"]
 # Hardly trained, these agents change their minds often, which is what a comparison needs.
-RESTLESS = "[agent]\nsteps = 1_024\nseeds = 3\ncopies = 16\nweight_decay = 0\n"
+RESTLESS = "[agent]\nsteps = 1_024\nseeds = 3\ncopies = 16\nweight_decay = 0\n" + UNRESTRAINED
 AGENTS = {
     "primorl": RESTLESS + "learning_rate = 0.05\nbatch_size = 256\n",
     "qtmrl": RESTLESS,

@@ -10,6 +10,7 @@ here = partial(run_locally, workers=1)
 
 def test_qtmrl_brings_its_agent_and_has_an_ablation_on_ohlcv_alone(tmp_path):
     tables = """[market]\nenv = "qtmrl"\n[agent]\nsteps = 2_000\nseeds = 1
+restraint = false
 [compare]\nbaselines = ["arima"]\nablations = ["ohlcv-only"]"""
     results = run_study(
         write_study(tmp_path, tables, features=False), tmp_path / "run", runner=here
@@ -19,7 +20,8 @@ def test_qtmrl_brings_its_agent_and_has_an_ablation_on_ohlcv_alone(tmp_path):
 
 
 def test_rl4fin_gives_each_ticker_its_own_account(tmp_path):
-    tables = "[market]\nenv = 'rl4fin'\n[agent]\nsteps = 640\nseeds = 1\n[compare]\nablations = []"
+    tables = "[market]\nenv = 'rl4fin'\n[agent]\nsteps = 640\nseeds = 1\nrestraint = false\n"
+    tables += "[compare]\nablations = []"
     metrics = run_study(write_study(tmp_path, tables), tmp_path / "run", runner=here).metrics
     assert metrics.query("strategy == 'ddqn'")["account"].tolist() == ["SIM1", "SIM2", "mean"]
 

@@ -10,7 +10,7 @@ from qtcore import InputError, write_table
 from qtcore.storage.provenance import provenance_path
 from support.markets import write_study
 from support.ray_nodes import is_running, kill, ray_nodes, wait_for
-from support.runs import ALONE, QUICK, simulated_news
+from support.runs import ALONE, QUICK, UNRESTRAINED, simulated_news
 
 PRIMO = [sys.executable, "-m", "primocli"]
 ray = pytest.importorskip("ray", reason="needs the ray extra")
@@ -106,7 +106,7 @@ def lose_a_node_midway(nodes, command, task, has_begun=lambda: True):
 
 @pytest.mark.slow
 def test_a_study_gives_the_local_results_though_a_node_dies(primo, nodes, tmp_path):
-    study = write_study(tmp_path, f"[agent]\nsteps = 100_000\nseeds = 3\n{ALONE}")
+    study = write_study(tmp_path, f"[agent]\nsteps = 100_000\nseeds = 3\n{UNRESTRAINED}{ALONE}")
     here, there = tmp_path / "here", tmp_path / "there"
     assert primo("run", study, "--refit", "--out", here, "--workers", 1).status == 0
     lose_a_node_midway(

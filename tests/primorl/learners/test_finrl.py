@@ -2,10 +2,8 @@ from unittest.mock import Mock
 
 import numpy as np
 import pytest
-import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from stable_baselines3.common.policies import ActorCriticPolicy
 
 from primorl import Training, market_rules
 from primorl.learners.finrl import FinRL, _indicators, stock_trading_env
@@ -51,11 +49,11 @@ def test_finrls_agent_is_shown_finrls_state_of_the_last_known_bar(
     panel = rules.build_panel(simulate_market(2, 80).prices)
     learner = FinRL(algorithm="finrl-a2c", finrl_steps=5)
     learner.fit(Training(panel.period(range(70)), rules), None, 0).save(tmp_path)
-    predict = Mock(return_value=torch.zeros(1, 2))
-    monkeypatch.setattr(ActorCriticPolicy, "_predict", predict)
+    predict = Mock(return_value=np.zeros((1, 2)))
+    monkeypatch.setattr("primorl.learners.finrl.likeliest_actions", predict)
     test = panel.period(range(70, 71))
     backtest(test, rules, learner.load(tmp_path).trader(test))
 
     theirs = stock_trading_env(panel.tickers, panel.candles.close, _indicators(panel), rules)
     states = [theirs.reset()[0], *(theirs.step(np.zeros(2))[0] for _ in range(70))]
-    np.testing.assert_allclose(predict.call_args.args[0][0], states[last_bar], rtol=1e-6)
+    np.testing.assert_allclose(predict.call_args.args[1][0], states[last_bar], rtol=1e-6)

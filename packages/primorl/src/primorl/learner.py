@@ -48,9 +48,18 @@ class Training:
 
 
 class Model(ABC):
-    """What a learner has learned. `curve` may hold `steps`, and the figures to draw over them."""
+    """What a learner has learned.
+
+    Attributes
+    ----------
+    curve
+        `steps`, and the figures to draw over them, if it has any.
+    input_shares
+        Each input's share of its decisions by the input's name, if it can tell.
+    """
 
     curve: pd.DataFrame | None = None
+    input_shares: pd.Series | None = None
 
     @abstractmethod
     def trader(self, panel: Panel) -> Trader:
@@ -74,10 +83,13 @@ class Learner(Settings, ABC):
         False for a rule, which needs no training period and is not stored in a run.
     memoryless
         True if its traders keep no state. Otherwise a decision first replays the earlier sessions.
+    batched
+        True if `fit_seeds` is quicker than one seed after another.
     """
 
     trains: ClassVar[bool] = True
     memoryless: ClassVar[bool] = False
+    batched: ClassVar[bool] = False
 
     algorithm: str
     seeds: Seeds = Field([0, 1, 2, 3, 4], min_length=1)
@@ -86,18 +98,19 @@ class Learner(Settings, ABC):
     def fit(self, training: Training, validation: Panel | None, seed: int) -> Model:
         """Learn from `training`. `validation` is a later period to choose on, if there is one."""
 
+    def fit_seeds(
+        self, training: Training, validation: Panel | None, seeds: Sequence[int]
+    ) -> list[Model]:
+        """A model for each seed. A run asks for them together if the learner is `batched`."""
+        return [self.fit(training, validation, seed) for seed in seeds]
+
     @abstractmethod
     def load(self, folder: Path) -> Model:
         """Open the model that was saved in `folder`."""
 
     def ensemble(self, models: Sequence[Model], panel: Panel) -> Trader:
         """The trader of several seeds' models together. By default it places their mean order."""
-        traders = [model.trader(panel) for model in models]
-
-        def trader(ledger: Ledger) -> Floats:
-            return np.mean([own(ledger) for own in traders], axis=0)
-
-        return trader
+        return mean_trader([model.trader(panel) for model in models])
 
     @classmethod
     def defaults(cls, env: str, keys: dict[str, Any]) -> dict[str, Any]:
@@ -116,3 +129,10 @@ class Learner(Settings, ABC):
         if isinstance(seeds, list) and len(set(map(str, seeds))) < len(seeds):
             raise ValueError("a seed is listed twice")
         return seeds
+
+
+def mean_trader(traders: Sequence[Trader]) -> Trader:
+    def trader(ledger: Ledger) -> Floats:
+        return np.mean([own(ledger) for own in traders], axis=0)
+
+    return trader

@@ -12,4 +12,9 @@ def settings_of_format_1(stored: dict[str, Any], tickers: int) -> dict[str, Any]
     """The [agent] that trains as the stored one did, on an account of so many tickers."""
     # An L2 penalty used to switch the weight decay off.
     decay = 0 if stored["l2"] else stored["weight_decay"]
-    return stored | {"weight_decay": decay, "universe_size": tickers}
+    return stored | {
+        "weight_decay": decay,
+        "universe_size": tickers,
+        "credit": "account",
+        "restraint": False,
+    }

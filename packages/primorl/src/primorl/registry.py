@@ -18,6 +18,8 @@ LEARNERS: Registry[type[Learner]] = Registry(
         **dict.fromkeys(
             ("dqn", "ddqn", "dueling-ddqn"), "primorl.learners.sb3.learners:DQNLearner"
         ),
+        "rrl": "primorl.learners.rrl.learner:RRL",
+        "forecast": "primorl.learners.forecast:Forecast",
         **dict.fromkeys(("finrl-ppo", "finrl-a2c", "finrl-sac"), "primorl.learners.finrl:FinRL"),
         **dict.fromkeys(("ann", "cnn", "lstm"), "primorl.learners.classifiers:Classifier"),
         "arima": "primorl.learners.rules:Arima",

@@ -19,12 +19,13 @@ def market_of(env):
 
 def brief(env, algorithm, **changes):
     own = {"ppo": {"batch_size": 64}, "a2c": {}}.get(algorithm, {"learning_starts": 32})
-    return agent_settings(env, algorithm=algorithm, **{"steps": 256, "copies": 8} | own | changes)
+    usual = {"steps": 256, "copies": 8, "credit": "account", "restraint": False}
+    return agent_settings(env, algorithm=algorithm, **usual | own | changes)
 
 
 def q_learner(algorithm, **changes):
     env = MarketVecEnv(Market(*market_of("rl4fin"), copies=8))
-    return make_algorithm(brief("rl4fin", algorithm, **changes), env, seed=0)
+    return make_algorithm(brief("rl4fin", algorithm, **changes), env, seed=0, tickers=1, window=1)
 
 
 @pytest.mark.parametrize("algorithm", ["dqn", "ddqn", "dueling-ddqn"])
@@ -60,7 +61,7 @@ def test_a_duelling_head_centres_the_advantages():
 
 
 def test_epsilon_falls_for_a_quarter_of_the_episodes_and_then_by_a_hundredth_in_each():
-    model, rates = q_learner("ddqn", steps=40_000, learning_starts=10_000), {}
+    model, rates = q_learner("ddqn", steps=8 * 200), {}
 
     def note(*_):
         rates[model.num_timesteps - 8] = model.exploration_rate
@@ -94,7 +95,7 @@ def test_frozen_layers_do_not_move_and_the_others_do(env, algorithm, tmp_path):
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")
 @pytest.mark.parametrize(("env", "algorithm"), CASES)
 def test_training_that_diverges_is_refused(env, algorithm):
-    with pytest.raises(InputError, match=f"{algorithm} diverged"):
+    with pytest.raises(InputError, match="training diverged"):
         train(*market_of(env), brief(env, algorithm), reward=lambda step: step.returns * np.nan)
 
 

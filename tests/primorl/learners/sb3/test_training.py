@@ -1,9 +1,13 @@
+import re
 from functools import cache
+from pathlib import Path
 from unittest.mock import Mock
 
 import numpy as np
 import pytest
+import stable_baselines3
 
+import primorl
 from primorl import Agent, Training, agent_settings, market_rules, train
 from primorl.learners.sb3.agent import _vote, ensemble_trader
 from primorl.learners.sb3.training import validation_sharpe
@@ -12,7 +16,8 @@ from qtcore.evaluation.metrics import sharpe_ratio
 from qtcore.execution.ledger import Ledger
 
 RULES = market_rules()
-BRIEF = {"steps": 256, "copies": 16}
+PLAIN = {"credit": "account", "restraint": False}
+BRIEF = {"steps": 256, "copies": 16} | PLAIN
 
 
 @cache
@@ -23,9 +28,9 @@ def planted(tickers):
 
 
 @pytest.mark.parametrize("tickers", [1, 3])
-def test_the_default_agent_learns_a_planted_signal(tickers):
+def test_an_agent_that_is_credited_the_accounts_reward_learns_a_planted_signal(tickers):
     market, training, test = planted(tickers)
-    agent = train(training, RULES, agent_settings(steps=100_000)).agent
+    agent = train(training, RULES, agent_settings(steps=100_000, **PLAIN)).agent
     oracle = backtest(test, RULES, follow(market.oracle(test.dates[0])))
     assert validation_sharpe(agent, test) > 0.7 * sharpe_ratio(oracle.returns, 252) > 1
 
@@ -46,7 +51,10 @@ def test_a_seed_repeats_and_a_saved_agent_acts_the_same(algorithm, shared, tmp_p
 
 @pytest.mark.parametrize("algorithm", ["ppo", "a2c", "sac"])
 def test_even_the_shortest_training_learns_from_its_data(algorithm):
-    settings, seen = agent_settings(algorithm=algorithm, steps=500), np.ones((1, 18), np.float32)
+    settings, seen = (
+        agent_settings(algorithm=algorithm, steps=500, **PLAIN),
+        np.ones((1, 18), np.float32),
+    )
     one, other = (train(period, RULES, settings).agent for period in planted(1)[1:])
     assert one.act(seen) != other.act(seen)
 
@@ -64,7 +72,7 @@ def test_more_tickers_add_no_weights_and_their_order_does_not_matter():
 def test_validation_picks_the_best_checkpoint(tmp_path):
     _, training, test = planted(1)
     validation = test.period(range(3_000, 3_060))
-    settings = agent_settings(steps=30_000)
+    settings = agent_settings(steps=30_000, **PLAIN)
     agent = settings.fit(Training(training, RULES, logs=tmp_path), validation, seed=0)
     curve = agent.curve
     assert validation_sharpe(agent, validation) == curve["validation_sharpe"].max()
@@ -106,7 +114,7 @@ def test_a_vote_takes_the_commonest_action_of_each_ticker():
 def test_damaged_weights_are_named(tmp_path):
     train(planted(1)[1], RULES, agent_settings(batch_size=64, **BRIEF)).agent.save(tmp_path)
     (tmp_path / "weights.safetensors").write_bytes(b"cut off")
-    with pytest.raises(InputError, match="weights.safetensors is damaged"):
+    with pytest.raises(InputError, match=r"weights\.safetensors is damaged"):
         Agent.load(tmp_path)
 
 
@@ -122,3 +130,17 @@ def test_only_default_batches_shrink_for_a_large_universe():
     assert agent_settings(preset="paper").sized_for("primorl", 500).batch_size == 128
     sized = agent_settings(copies=100).sized_for("primorl", 500)
     assert (sized.copies, sized.batch_size) == (100, agent_settings().batch_size // 8)
+
+
+def test_private_names_of_stable_baselines_are_used_by_the_watcher_alone():
+    def private_names(path):
+        return set(re.findall(r"(?:def |\.)(_[a-z]\w*)", path.read_text()))
+
+    theirs = set().union(*map(private_names, Path(stable_baselines3.__file__).parent.rglob("*.py")))
+    used = {
+        path.name: private_names(path) & theirs
+        for path in Path(primorl.__file__).parent.rglob("*.py")
+        if "stable_baselines3" in path.read_text()
+    }
+    hooks = {"_on_step", "_on_rollout_start", "_on_training_end"}
+    assert {name: found for name, found in used.items() if found} == {"watcher.py": hooks}

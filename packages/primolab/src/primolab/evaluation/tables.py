@@ -1,7 +1,7 @@
 """A run's tables as text, for the report and the terminal alike."""
 
 import math
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from typing import NamedTuple
 
 import pandas as pd
@@ -114,3 +114,13 @@ def _over_seeds(values: pd.Series, measure: str) -> str:
     pattern = MEASURES[measure][1]
     median, low, high = (figure(value, pattern) for value in values.agg(["median", "min", "max"]))
     return f"{median} ({low} to {high})" if len(values) > 1 and measure in WITH_SPREAD else median
+
+
+def inputs_table(shares: Mapping[str, pd.Series], most: int = 5) -> TextTable:
+    """The inputs that have the largest shares of each strategy's decisions."""
+    rows = [
+        [strategy, str(name), f"{share:.0%}"]
+        for strategy, inputs in shares.items()
+        for name, share in inputs[inputs >= 0.01].nlargest(most).items()
+    ]
+    return TextTable(["Strategy", "Input", "Share"], rows, labels=2)

@@ -1,6 +1,6 @@
 """Back-test a study's entries, and write the tables and the report of a run."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial
 from pathlib import Path
 
@@ -39,6 +39,7 @@ def write_run(
         inputs,
         entries_for(inputs),
         curves=curves,
+        input_shares=run.input_shares(),
         rerun=rerun,
         notes=notes,
         retrade=entries_for,
@@ -51,14 +52,16 @@ def write_results(
     entries: Sequence[Entry],
     *,
     curves: pd.DataFrame | None = None,
+    input_shares: Mapping[str, pd.Series] | None = None,
     rerun: str = "",
     notes: Sequence[str] = (),
     retrade: EntryMaker | None = None,
 ) -> Results:
     """Back-test each entry once, audit the inputs, and write four tables and `report.html`.
 
-    `curves` holds learning curves, `rerun` is the command that repeats the run, and `notes` are
-    shown at the top of the report. `retrade` makes the entries again for other inputs.
+    `curves` and `input_shares` say how and what the models learned, `rerun` is the command that
+    repeats the run, and `notes` are shown at the top of the report. `retrade` makes
+    the entries again for other inputs.
     """
     audit = audit_inputs(inputs)
     outcomes = Outcomes(inputs.study, entries, inputs.test.dates)
@@ -75,7 +78,9 @@ def write_results(
     )
     for name in TABLES:
         write_table(getattr(results, name), folder / f"{name}.csv")
-    page = render_report(inputs, outcomes, results, curves=curves, rerun=rerun)
+    page = render_report(
+        inputs, outcomes, results, curves=curves, input_shares=input_shares or {}, rerun=rerun
+    )
     with written_whole(folder / REPORT) as draft:
         draft.write_text(page, encoding="utf-8")
     return results

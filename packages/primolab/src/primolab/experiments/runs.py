@@ -15,6 +15,7 @@ from primolab.study.folds import make_folds, refit_fold
 from primolab.study.inputs import Inputs, read_inputs
 from primolab.study.lineup import Contestant, line_up
 from primolab.study.migrations import FILES_OF_FORMAT_1
+from primolab.training.batches import run_jobs
 from primolab.training.jobs import Job, make_jobs, unfinished
 from primolab.training.local import Runner, run_locally
 from qtcore.clock import Day
@@ -84,7 +85,7 @@ def run_study(
 
     work = work_fingerprint(manifest, trained, extensions)
     with resumable(out, work, force, unlisted=FILES_OF_FORMAT_1) as draft:
-        runner(unfinished(draft.folder / AGENTS, jobs + refits))
+        run_jobs(runner, unfinished(draft.folder / AGENTS, jobs + refits))
         rerun = extensions.rerun("run", out / FILE_NAME, out, *["--refit"] * refit)
         return write_run(draft.folder, manifest, inputs, extensions, rerun, notes)
 

@@ -1,6 +1,6 @@
 """Take a saved run's agents to another market, and see whether that beats starting afresh."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, cast
 
@@ -25,9 +25,8 @@ from primorl.learners.networks import WEIGHTS
 from primorl.learners.sb3.agent import Agent
 from primorl.learners.sb3.learners import SB3Learner
 from primorl.learners.sb3.settings import AgentSettings
-from primorl.learners.sb3.training import train_agent, validation_sharpe
+from primorl.learners.sb3.training import move_agent, train_agent
 from qtcore.data.panel import Panel
-from qtcore.envs.observations import Scaling
 from qtcore.errors import InputError, unknown_name
 from qtcore.storage.files import sha256
 from qtcore.storage.workspace import refuse_loss, resumable
@@ -36,7 +35,7 @@ from qtcore.storage.writing import write_table
 DIRECT, SCRATCH = "direct", "scratch"
 # RL4FIN fine-tunes for 200 episodes, where it trains for 1,000.
 FINE_TUNING_SHARE = 0.2
-FIXED = {"env", "window", "action", "algorithm", "shared", "hidden", "channels", "seeds"}
+FIXED = {"env", "window", "action", "algorithm", "shared", "hidden", "channels", "seeds", "credit"}
 
 
 @dataclass(frozen=True)
@@ -67,16 +66,7 @@ class TransferJob(Job):
                 start_from=self.source,
                 frozen=self.frozen,
             )
-        scaling, tickers = Scaling.fit(training.panel), training.panel.tickers
-        agent = replace(
-            cast(Agent, self.source), rules=self.rules, scaling=scaling, tickers=tickers
-        )
-        curve = {
-            "steps": [0],
-            "reward": None,
-            "monitored_sharpe": validation_sharpe(agent, self.test),
-        }
-        return replace(agent, curve=pd.DataFrame(curve))
+        return move_agent(cast(Agent, self.source), training, validation, self.test)
 
 
 def transfer_run(

@@ -27,6 +27,7 @@ from primolab.study.folds import first_fold
 from primolab.study.inputs import read_inputs
 from primolab.study.lineup import line_up
 from primolab.study.migrations import MODEL_FILES_OF_FORMAT_1
+from primolab.training.batches import run_jobs
 from primolab.training.jobs import Job, make_jobs, unfinished
 from primolab.training.local import Runner, run_locally
 from primorl.registry import agent_settings
@@ -88,7 +89,7 @@ def tune_study(
                     trial, line_up(trial.study, [])[:1], folds, extensions.reward
                 )
                 waiting |= unfinished(folder, trials[folder])
-            runner(waiting)
+            run_jobs(runner, waiting)
             tried += batch
             scores += [_score(folder, jobs) for folder, jobs in trials.items()]
             console.print(

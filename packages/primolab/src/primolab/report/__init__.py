@@ -1,5 +1,6 @@
 """The report: one HTML file that opens offline."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import pandas as pd
@@ -11,6 +12,7 @@ from primolab.evaluation.tables import (
     TRADING_MEASURES,
     accounts_table,
     comparisons_table,
+    inputs_table,
     metrics_table,
 )
 from primolab.report.behaviour import MAX_FEATURES, Behaviour
@@ -35,6 +37,7 @@ def render_report(
     results: Results,
     *,
     curves: pd.DataFrame | None,
+    input_shares: Mapping[str, pd.Series],
     rerun: str,
 ) -> str:
     subject, test = results.verdict.strategy, inputs.test
@@ -59,6 +62,7 @@ def render_report(
         trading_table=metrics_table(results.metrics, TRADING_MEASURES),
         comparisons=comparisons_table(results.comparisons),
         accounts=accounts,
+        inputs_table=inputs_table(input_shares),
         behaviour=behaviour,
         figures=_figures(Performance(outcomes, subject), behaviour, curves),
         curves=[*CURVES, "actions"],

@@ -12,6 +12,7 @@ from qtcore.errors import InputError
 from qtcore.storage.files import sha256
 
 CURVE, LOGS, CHECKSUMS = "curve.csv", "tensorboard", "checksums.json"
+INPUTS = "inputs.csv"
 
 
 class ModelKey(NamedTuple):
@@ -29,11 +30,13 @@ class ModelKey(NamedTuple):
 
 
 def save_model(model: Model, folder: Path) -> None:
-    """Save a model and its learning curve, with the hashes that show any later change."""
+    """Save a model, its curve and its inputs' shares, with hashes that show any later change."""
     folder.mkdir(parents=True, exist_ok=True)
     model.save(folder)
     if model.curve is not None:
         model.curve.to_csv(folder / CURVE, index=False)
+    if model.input_shares is not None:
+        model.input_shares.rename("share").to_csv(folder / INPUTS, index_label="input")
     names = (path.relative_to(folder) for path in sorted(folder.rglob("*")) if path.is_file())
     hashes = {
         name.as_posix(): sha256(folder / name)
@@ -67,6 +70,17 @@ def read_curve(folder: Path) -> pd.DataFrame | None:
     if "steps" not in curve or curve.empty:
         raise _damaged(path)
     return curve
+
+
+def read_input_shares(folder: Path) -> pd.Series | None:
+    """Each input's share of a model's decisions, if its learner tells them."""
+    if not (path := folder / INPUTS).exists():
+        return None
+    try:
+        table = pd.read_csv(path, dtype={"input": str, "share": float}, keep_default_na=False)
+        return table.set_index("input")["share"]
+    except (ValueError, KeyError):
+        raise _damaged(path) from None
 
 
 def _damaged(path: Path) -> InputError:

@@ -1,5 +1,6 @@
 """A run folder, opened so that its strategies can trade."""
 
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from functools import cache
 from pathlib import Path
@@ -7,7 +8,7 @@ from pathlib import Path
 import pandas as pd
 
 from primolab.store.manifest import AGENTS, Manifest
-from primolab.store.models import ModelKey, load_model, read_curve
+from primolab.store.models import ModelKey, load_model, read_curve, read_input_shares
 from primolab.study.ablations import ablate
 from primolab.study.inputs import accounts_of
 from primolab.study.lineup import Contestant, line_up
@@ -61,6 +62,17 @@ class SavedRun:
             if (curve := read_curve(self.model_folder(key))) is not None
         ]
         return pd.concat(curves, ignore_index=True) if curves else None
+
+    def input_shares(self) -> dict[str, pd.Series]:
+        """For each strategy that tells them, the mean shares over its seeds, accounts and folds."""
+        found = defaultdict(list)
+        for key in self.manifest.agents:
+            if (shares := read_input_shares(self.model_folder(key))) is not None:
+                found[key.strategy].append(shares)
+        return {
+            strategy: pd.concat(models, axis=1).fillna(0).mean(axis=1)
+            for strategy, models in found.items()
+        }
 
     def _load(self, key: ModelKey) -> Model:
         return load_model(self.contestants[key.strategy].learner, self.model_folder(key))

@@ -201,7 +201,7 @@ class Study(Settings):
     data: Data
     market: SerializeAsAny[Rules] = Field({}, validate_default=True)
     agent: SerializeAsAny[Learner] | None = None
-    compare: Compare = Compare()
+    compare: Compare = Field(Compare(), validate_default=True)
     audit: AuditSettings = AuditSettings()
     walk_forward: WalkForward | None = None
     tune: Tune | None = None
@@ -220,6 +220,16 @@ class Study(Settings):
         return (
             agent_settings(info.data["market"].env, **table) if isinstance(table, dict) else table
         )
+
+    @field_validator("compare")
+    @classmethod
+    def _forecast_beside_an_agent(cls, compare: Compare, info: ValidationInfo) -> Compare:
+        """An agent has to beat the supervised learner to be worth its training."""
+        agent, given = info.data.get("agent"), compare.model_fields_set
+        if "baselines" in given or not (agent and agent.trains):
+            return compare
+        names = [*Compare().baselines, "forecast"]
+        return Compare.model_construct(given, **dict(compare) | {"baselines": names})
 
     @model_validator(mode="after")
     def _complete(self) -> Self:

@@ -29,14 +29,18 @@ class Job:
 
     def run(self, folder: Path, on_progress: Callable[[float], object] | None = None) -> None:
         """Train, and leave the model, its learning curve and its logs in `folder`."""
+        save_model(self.fit(*self.periods(folder, on_progress)), folder)
+
+    def periods(
+        self, folder: Path, on_progress: Callable[[float], object] | None
+    ) -> tuple[Training, Panel | None]:
         fold = self.fold
         panel = ablate(self.panel, self.contestant.ablation, self.key.seed, fold.parts)
         reward = fresh_copy(self.reward)
         training = Training(
             panel.period(fold.train), self.rules, reward, folder / LOGS, on_progress
         )
-        validation = panel.period(fold.validation) if fold.validation else None
-        save_model(self.fit(training, validation), folder)
+        return training, panel.period(fold.validation) if fold.validation else None
 
     def fit(self, training: Training, validation: Panel | None) -> Model:
         return self.contestant.learner.fit(training, validation, self.key.seed)

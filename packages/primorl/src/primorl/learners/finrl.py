@@ -16,7 +16,6 @@ from typing import Any, ClassVar, Literal
 
 import numpy as np
 import pandas as pd
-import torch
 from gymnasium import spaces
 from pydantic import PositiveInt
 from stable_baselines3.common.policies import BasePolicy
@@ -25,6 +24,7 @@ from stable_baselines3.common.utils import ConstantSchedule
 from primorl.learner import Learner, Model, Training
 from primorl.learners.networks import load_weights, read_weights, save_weights, small_network_mode
 from primorl.learners.sb3.algorithms import CLASSES
+from primorl.learners.sb3.policies import likeliest_actions
 from primorl.learners.sb3.presets import PAPER
 from qtcore.arrays import Floats
 from qtcore.data.panel import Panel
@@ -123,10 +123,8 @@ class _FinRLAgent(Model):
         def trader(ledger: Ledger) -> Floats:
             accounts, row = ledger.accounts, ledger.accounts.row[0]
             parts = [accounts.cash, ledger.last_price[row], accounts.shares[0], known[row]]
-            state = torch.tensor(np.concatenate(parts)[None], dtype=torch.float32)
-            with torch.inference_mode():
-                action = self.policy._predict(state, True)
-            return ledger.placeable(np.trunc(action.numpy().clip(-1, 1) * HMAX))
+            actions = likeliest_actions(self.policy, np.concatenate(parts)[None])
+            return ledger.placeable(np.trunc(actions * HMAX))
 
         return trader
 

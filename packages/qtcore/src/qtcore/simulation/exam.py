@@ -138,13 +138,11 @@ def _membership(
     days = len(sessions)
     if not changing:
         return np.ones((days, tickers), bool), None
-    turn, group = random.integers(days, size=tickers), np.arange(tickers) % 3
-    first, last = np.where(group == 1, turn, 0), np.where(group == 2, turn, days - 1)
-    spells = {"start_date": sessions[first], "end_date": sessions[last].where(group == 2)}
+    turn, group = random.integers(1, days, size=tickers), np.arange(tickers) % 3
+    first, stop = np.where(group == 1, turn, 0), np.where(group == 2, turn, days)
+    spells = {"start_date": sessions[first], "end_date": sessions[turn].where(group == 2)}
     rows = np.arange(days)[:, None]
-    return (first <= rows) & (rows <= last), pd.DataFrame(
-        {"ticker": ticker_names(tickers)} | spells
-    )
+    return (first <= rows) & (rows < stop), pd.DataFrame({"ticker": ticker_names(tickers)} | spells)
 
 
 def _weakest_edge(

@@ -8,16 +8,17 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-import torch
 from gymnasium import spaces
 from stable_baselines3.common.policies import BasePolicy
 
 from primorl.envs.catalogue import market_rules
-from primorl.learner import Model
+from primorl.learner import Model, mean_trader
 from primorl.learners.networks import load_weights, save_weights
 from primorl.learners.sb3.algorithms import make_policy
+from primorl.learners.sb3.policies import likeliest_actions
 from primorl.learners.sb3.settings import SETTINGS, AgentSettings
 from primorl.migrations import market_of_format_1, settings_of_format_1
+from primorl.portfolio.plan import Plan
 from qtcore.arrays import Floats
 from qtcore.data.panel import Panel
 from qtcore.envs.observations import Observer, Scaling
@@ -28,28 +29,42 @@ from qtcore.execution.ledger import Ledger
 
 FORMAT_VERSION = 2
 DESCRIPTION = "agent.json"
+CHUNK = 8_192  # decisions that go through the network at once
 
 
 @dataclass(frozen=True)
 class Agent(Model):
-    """A policy, with the rules that give its actions meaning and the scaling of its inputs."""
+    """A policy, with the rules that give its actions meaning and the scaling of its inputs.
+
+    With a `plan`, its actions are views of single tickers, and the plan trades on them.
+    """
 
     policy: BasePolicy
     settings: AgentSettings
     rules: Rules
     scaling: Scaling
     tickers: list[str]
+    plan: Plan | None = None
     curve: pd.DataFrame | None = field(default=None, compare=False)
+    input_shares: pd.Series | None = field(default=None, compare=False)
+
+    @property
+    def restrained(self) -> str | None:
+        """Why it holds the benchmark, if it does."""
+        return self.plan.restrained if self.plan else None
 
     def act(self, observations: Floats) -> Any:
         """The likeliest actions for a batch of observations."""
-        with torch.inference_mode():
-            actions = self.policy._predict(torch.from_numpy(observations), deterministic=True)
-        continuous = isinstance(self.policy.action_space, spaces.Box)
-        return actions.numpy().clip(-1, 1) if continuous else actions.numpy()
+        return likeliest_actions(self.policy, observations)
+
+    def view(self, inputs: Floats) -> Floats:
+        """The view (..., 1) of a plan's `inputs` (..., K), which is 0 where they all are."""
+        rows = inputs.reshape(-1, inputs.shape[-1])
+        parts = [self.act(rows[start : start + CHUNK]) for start in range(0, len(rows), CHUNK)]
+        return (np.concatenate(parts) - self.act(0 * rows[:1])).reshape(*inputs.shape[:-1], 1)
 
     def trader(self, panel: Panel) -> Trader:
-        return ensemble_trader([self], panel)
+        return self.plan.trader(panel, self.view) if self.plan else ensemble_trader([self], panel)
 
     def refuse_other_width(self, panel: Panel) -> None:
         if not self.settings.shared and len(panel.tickers) != len(self.tickers):
@@ -68,6 +83,7 @@ class Agent(Model):
             "market": self.rules.model_dump(),
             "agent": self.settings.model_dump(),
             "scaling": self.scaling.model_dump(),
+            "plan": self.plan and self.plan.model_dump(),
         }
         (folder / DESCRIPTION).write_text(json.dumps(description, indent=2))
 
@@ -85,18 +101,23 @@ class Agent(Model):
             keys.pop("seeds", None)
             settings = SETTINGS[keys["algorithm"]].model_validate(keys)
             scaling, tickers = Scaling.model_validate(stored["scaling"]), stored["tickers"]
-            policy = make_policy(settings, rules, len(tickers), len(scaling.mean))
+            plan = stored.get("plan") and Plan.model_validate(stored["plan"])
+            inputs = plan.inputs if plan else ()
+            policy = make_policy(settings, rules, len(tickers), len(scaling.mean), inputs)
         except (ValueError, KeyError) as error:
             raise InputError(f"The agent in {folder} cannot be opened: {error}") from None
         load_weights(policy, folder)
-        return cls(policy.eval(), settings, rules, scaling, tickers)
+        return cls(policy.eval(), settings, rules, scaling, tickers, plan)
 
 
 def ensemble_trader(agents: Sequence[Agent], panel: Panel) -> Trader:
     """Trade the mean of the agents' actions, or their vote if actions are discrete.
 
-    The agents are seeds of one study, so they have the same rules and scaling.
+    The agents are seeds of one study, so they have the same rules and scaling. Agents with plans
+    place their mean order.
     """
+    if any(agent.plan for agent in agents):
+        return mean_trader([agent.trader(panel) for agent in agents])
     lead = agents[0]
     lead.refuse_other_width(panel)
     observer = Observer(panel, lead.scaling, lead.rules.window)

@@ -1,6 +1,6 @@
 """From settings to Stable-Baselines3's algorithms and policies."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,12 +10,14 @@ from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.noise import NormalActionNoise
 from stable_baselines3.common.policies import BasePolicy
 from stable_baselines3.common.utils import ConstantSchedule, LinearSchedule
+from stable_baselines3.common.vec_env import VecEnv
 
+from primorl.edges.inputs import Input
 from primorl.learners.sb3.dqn import DoubleDQN, EpisodicDQN, QPolicy
 from primorl.learners.sb3.encoders import GridConvolution, TickerBlocks, TimeConvolution
 from primorl.learners.sb3.policies import SharedActorCritic, SharedSAC, SharedTD3
 from primorl.learners.sb3.settings import AgentSettings, DQNSettings, OnPolicySettings
-from primorl.learners.sb3.vec_env import MarketVecEnv
+from primorl.learners.sb3.ticker_env import input_space
 from qtcore.envs.observations import observation_space
 from qtcore.envs.rules import Rules
 
@@ -34,13 +36,16 @@ MIN_UPDATES_TO_ANNEAL = 8
 OUR_SETTINGS = set(AgentSettings.model_fields) - {"gamma"} | {"seeds", "log_std_init", "dropout"}
 
 
-def make_algorithm(settings: AgentSettings, env: MarketVecEnv, seed: int) -> BaseAlgorithm:
-    tickers = len(env.market.panel.tickers)
-    policy, policy_options = _policy(settings, tickers, env.market.rules.window)
+def make_algorithm(
+    settings: AgentSettings, env: VecEnv, seed: int, tickers: int, window: int
+) -> BaseAlgorithm:
+    policy, policy_options = _policy(settings, tickers, window)
     options = settings.model_dump(exclude=OUR_SETTINGS)
     if "exploration_noise" in options:
         deviation = np.full(tickers, options.pop("exploration_noise"))
         options["action_noise"] = NormalActionNoise(np.zeros(tickers), deviation)
+    if isinstance(settings, DQNSettings):
+        options["steps"] = settings.steps
     if "learning_starts" in options:
         options["learning_starts"] = min(options["learning_starts"], settings.steps // 4)
     # The last update of an annealed run is at a rate of 0, and a short run has none to spare.
@@ -57,12 +62,18 @@ def make_algorithm(settings: AgentSettings, env: MarketVecEnv, seed: int) -> Bas
     )
 
 
-def make_policy(settings: AgentSettings, rules: Rules, tickers: int, columns: int) -> BasePolicy:
-    """A policy of the shape that `make_algorithm` trains, for acting with saved weights."""
+def make_policy(
+    settings: AgentSettings, rules: Rules, tickers: int, columns: int, inputs: Sequence[Input] = ()
+) -> BasePolicy:
+    """A policy of the shape that `make_algorithm` trains, for acting with saved weights.
+
+    With `inputs`, it is one that sees those of a single ticker.
+    """
+    tickers = 1 if inputs else tickers
     policy, options = _policy(settings, tickers, rules.window)
     # A real optimiser would import torch's compiler, which takes longer than a back-test.
     options["optimizer_class"] = lambda *_, **__: None
-    seen = observation_space(tickers, rules.window, columns)
+    seen = input_space(inputs) if inputs else observation_space(tickers, rules.window, columns)
     return policy(seen, rules.action_space(tickers), ConstantSchedule(0), **options)
 
 

@@ -36,14 +36,17 @@ class QPolicy(DQNPolicy):
 class EpisodicDQN(DQN):
     """Epsilon falls in a straight line, and then by `exploration_decay` in every episode."""
 
-    def __init__(self, policy: Any, env: Any, exploration_decay: float, **options: Any) -> None:
+    def __init__(
+        self, policy: Any, env: Any, exploration_decay: float, steps: int, **options: Any
+    ) -> None:
         super().__init__(policy, env, **options)
-        self.decay_per_step = exploration_decay ** (1 / env.market.episode_length)
+        falling, episodes = self.exploration_schedule, steps / env.market.episode_length
 
-    def _on_step(self) -> None:
-        super()._on_step()
-        steps_beyond = self.num_timesteps - self.exploration_fraction * self._total_timesteps
-        self.exploration_rate *= self.decay_per_step ** max(steps_beyond, 0)
+        def schedule(remaining: float) -> float:
+            beyond = max(1 - remaining - self.exploration_fraction, 0)
+            return falling(remaining) * exploration_decay ** (beyond * episodes)
+
+        self.exploration_schedule = schedule  # type: ignore[assignment]
 
     def predict(self, observation: Any, *args: Any, deterministic: bool = False) -> Any:
         """Each copy explores on its own. In the base class they all do at once, or none does."""
@@ -60,11 +63,10 @@ class DoubleTarget(nn.Module):
 
     def __init__(self, online: QNetwork, target: QNetwork) -> None:
         super().__init__()
-        self.target = target
-        self.online = (online,)  # in a tuple, so that its weights do not count as the target's
+        self.online, self.target = online, target
 
     def forward(self, observations: Tensor) -> Tensor:
-        online = self.online[0]
+        online = self.online
         training = online.training
         preferred = online.eval()(observations).argmax(dim=1, keepdim=True)
         online.train(training)
@@ -74,6 +76,8 @@ class DoubleTarget(nn.Module):
 class DoubleDQN(EpisodicDQN):
     """Van Hasselt and others (2016). DQN maximises over the target's values, here just one."""
 
-    def _create_aliases(self) -> None:
-        super()._create_aliases()
-        self.q_net_target = DoubleTarget(self.q_net, self.q_net_target)  # type: ignore[assignment]
+    def train(self, gradient_steps: int, batch_size: int = 100) -> None:
+        target = self.q_net_target
+        self.q_net_target = DoubleTarget(self.q_net, target)  # type: ignore[assignment]
+        super().train(gradient_steps, batch_size)
+        self.q_net_target = target

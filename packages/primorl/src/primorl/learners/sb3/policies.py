@@ -1,19 +1,21 @@
 """Stable-Baselines3's policies with one set of weights for all tickers.
 
 Each ticker's block of the observation goes through the same network and gives that ticker's
-action. Values are the mean over tickers. A larger universe so gives more data, not more weights.
+action. Values are the mean over tickers. So a larger universe gives more data, not more weights.
 """
 
 from typing import Any
 
 import torch
 from gymnasium import spaces
-from stable_baselines3.common.policies import ActorCriticPolicy, ContinuousCritic
+from stable_baselines3.common.policies import ActorCriticPolicy, BasePolicy, ContinuousCritic
 from stable_baselines3.common.torch_layers import BaseFeaturesExtractor
 from stable_baselines3.common.type_aliases import Schedule
 from stable_baselines3.sac.policies import SACPolicy
 from stable_baselines3.td3.policies import TD3Policy
 from torch import Tensor, nn
+
+from qtcore.arrays import Floats
 
 ONE_ACTION = spaces.Box(-1, 1, (1,))
 
@@ -26,8 +28,10 @@ class MeanOverTickers(nn.Module):
 class SharedActorCritic(ActorCriticPolicy):
     """For PPO and A2C."""
 
-    def _build(self, lr_schedule: Schedule) -> None:
-        super()._build(lr_schedule)
+    def __init__(
+        self, seen: spaces.Space, actions: spaces.Space, lr_schedule: Schedule, **keys: Any
+    ) -> None:
+        super().__init__(seen, actions, lr_schedule, **keys)
         action = nn.Linear(self.mlp_extractor.latent_dim_pi, 1)
         self.init_weights(action, gain=0.01)
         self.action_net = nn.Sequential(action, nn.Flatten())
@@ -76,6 +80,17 @@ class SharedTD3(TD3Policy):
 
 
 def _shared_critic(policy: SACPolicy | TD3Policy) -> SharedCritic:
-    options = policy._update_features_extractor(policy.critic_kwargs)
-    options["action_space"] = ONE_ACTION
-    return SharedCritic(**options)
+    extractor = policy.make_features_extractor()
+    options = {"features_extractor": extractor, "features_dim": extractor.features_dim}
+    return SharedCritic(**policy.critic_kwargs | options | {"action_space": ONE_ACTION})
+
+
+def likeliest_actions(policy: BasePolicy, observations: Floats) -> Any:
+    """What `policy.predict` gives, without its checks, which take longer than a small network."""
+    with torch.inference_mode():
+        seen = torch.as_tensor(observations, dtype=torch.float32)
+        if isinstance(policy, ActorCriticPolicy):
+            actions = policy.get_distribution(seen).mode().numpy()
+        else:
+            actions = policy(seen, deterministic=True).numpy()
+    return actions.clip(-1, 1) if isinstance(policy.action_space, spaces.Box) else actions

@@ -28,6 +28,8 @@ class AgentSettings(Settings):
     anneal: bool = True  # lower the learning rate in a straight line to 0
     learning_rate: PositiveFloat = 3e-3
     gamma: Fraction = 0.5
+    credit: Literal["ticker", "account"] = "ticker"  # what an action is paid for
+    restraint: bool = True  # hold the benchmark unless there is evidence of an edge
     universe_size: PositiveInt | None = None  # that the defaults were sized for; a run sets it
 
 

@@ -1,38 +1,35 @@
 """The one training loop: Stable-Baselines3's, watched from a callback."""
 
 import copy
-from collections.abc import Callable
 from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-import torch
-from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.logger import Logger, TensorBoardOutputFormat
 
 from primorl.learner import Training
 from primorl.learners.networks import small_network_mode
 from primorl.learners.sb3.agent import Agent
-from primorl.learners.sb3.algorithms import make_algorithm
+from primorl.learners.sb3.algorithms import make_policy
 from primorl.learners.sb3.freezing import freeze
+from primorl.learners.sb3.lessons import AccountLesson, Lesson, TickerLesson, credits_tickers
 from primorl.learners.sb3.settings import AgentSettings
-from primorl.learners.sb3.vec_env import MarketVecEnv
+from primorl.learners.sb3.watcher import Watcher, refuse_diverged
+from primorl.portfolio.restraint import Periods, when_to_stop
 from qtcore.data.panel import Panel
-from qtcore.envs.market import Market
+from qtcore.envs.observations import Scaling
 from qtcore.envs.rewards import Reward
 from qtcore.envs.rules import Rules
-from qtcore.errors import InputError
-from qtcore.evaluation.metrics import backtested_sharpe
+from qtcore.evaluation.metrics import backtested_sharpe, sharpe_ratio
+from qtcore.execution.backtesting import backtest
 from qtcore.pickling import fresh_copy
-
-CHECKPOINTS = 20
 
 
 class Trained(NamedTuple):
     """An agent and its learning curve.
 
-    The curve has `steps`, the mean `reward` since the point before in units of the market's
+    The curve has `steps`, the mean `reward` since the point before in units of
     volatility, the `share_` of each discrete action, and the `validation_sharpe` and
     `monitored_sharpe` if there were such periods.
     """
@@ -61,7 +58,7 @@ def train(
     seed
         The same seed gives the same agent.
     validation
-        A later period. The checkpoint with the best Sharpe ratio there is kept.
+        A later period to pick the checkpoint on. By default, the last quarter of `panel`.
     reward
         Your own, in place of the environment's.
 
@@ -90,101 +87,110 @@ def train_agent(
     Training goes on from the weights of `start_from`, with the share `frozen` of its layers held
     still.
     """
-    panel, rules, logs = training.panel, training.rules, training.logs
-    market = Market(panel, rules, copies=settings.copies, reward=training.reward)
-    logger = Logger(None, [TensorBoardOutputFormat(str(logs))] if logs else [])
+    # A script's reward has a goal of its own, of which returns are no evidence.
+    restraint = settings.restraint and training.reward is None
+    periods = Periods.of(training.panel, validation, training.rules, restraint)
+    lesson = _lesson(training, settings, periods, start_from)
+    if lesson is None:
+        return _watched(_benchmark_agent(training, settings, periods), monitor)
     with small_network_mode():
-        model = make_algorithm(settings, MarketVecEnv(market), seed)
-        model.set_logger(logger)
-        if start_from:
-            model.policy.load_state_dict(start_from.policy.state_dict())
-            freeze(model.policy, frozen)
-        agent = Agent(model.policy, settings, rules, market.scaling, panel.tickers)
-        watcher = _Watcher(agent, validation, monitor, training.on_progress)
-        try:
-            model.learn(settings.steps, watcher, log_interval=None)  # type: ignore[arg-type]
-        except RuntimeError:  # torch cannot sample a discrete action from NaN
-            _refuse_diverged(agent)
-            raise
-    logger.close()
-    if watcher.best_weights:
-        model.policy.load_state_dict(watcher.best_weights)
+        return _learn(lesson, seed, monitor, start_from, frozen)
+
+
+def move_agent(
+    source: Agent, training: Training, validation: Panel | None, monitor: Panel
+) -> Agent:
+    """The agent's weights as they are, with the scaling and the pace of another market."""
+    periods = Periods.of(training.panel, validation, training.rules, restraint=False)
+    moved = replace(source, rules=training.rules, tickers=training.panel.tickers)
+    if source.restrained:
+        return _watched(_benchmark_agent(training, source.settings, periods), monitor)
+    lesson = _continued(training, source.settings, periods, source)
+    return _watched(lesson.checked(lesson.agent(moved)), monitor)
+
+
+def _lesson(
+    training: Training, settings: AgentSettings, periods: Periods, source: Agent | None
+) -> Lesson | None:
+    """None if there is nothing to learn."""
+    if source and not source.restrained:
+        return _continued(training, settings, periods, source)
+    if credits_tickers(training, settings):
+        edge = periods.find_edge()
+        return edge and TickerLesson(training, settings, periods, edge.main_inputs())
+    if periods.restraint and periods.find_edge() is None:
+        return None
+    return AccountLesson(training, settings, periods)
+
+
+def _continued(
+    training: Training, settings: AgentSettings, periods: Periods, source: Agent
+) -> Lesson:
+    if source.plan:
+        return TickerLesson(training, settings, periods, periods.early.rescaled(source.plan.inputs))
+    return AccountLesson(training, settings, periods)
+
+
+def _learn(
+    lesson: Lesson, seed: int, monitor: Panel | None, source: Agent | None, frozen: float
+) -> Agent:
+    training, settings, periods = lesson.training, lesson.settings, lesson.periods
+    model, rules = lesson.algorithm(seed), training.rules
+    logger = Logger(None, [TensorBoardOutputFormat(str(training.logs))] if training.logs else [])
+    model.set_logger(logger)
+    if source and not source.restrained:
+        model.policy.load_state_dict(source.policy.state_dict())
+        freeze(model.policy, frozen)
+    watcher = Watcher(
+        settings.steps, lesson.checkpoints, lesson.width, rules.action_names, training.on_progress
+    )
+    if monitor is not None:
+        watcher.points.append({"steps": 0, "reward": np.nan})
+        watcher.weights.append(copy.deepcopy(model.policy.state_dict()))
+    try:
+        model.learn(settings.steps * lesson.width, watcher, log_interval=None)  # type: ignore[arg-type]
+    except RuntimeError:  # torch cannot sample a discrete action from NaN
+        refuse_diverged(model.policy)
+        raise
     model.policy.set_training_mode(False)
-    return replace(agent, curve=pd.DataFrame(watcher.curve))
+    scaling, tickers = Scaling.fit(periods.early.panel), training.panel.tickers
+    agent = lesson.agent(Agent(model.policy, settings, rules, scaling, tickers))
+
+    later, trials = periods.later.panel if periods.choosing else None, []
+    for point, weights in zip(watcher.points, watcher.weights, strict=True):
+        model.policy.load_state_dict(weights)
+        if monitor is not None:
+            point["monitored_sharpe"] = validation_sharpe(agent, monitor)
+        if later is not None and point["steps"]:
+            trials.append(backtest(later, rules, agent.trader(later)).returns)
+            point["validation_sharpe"] = float(sharpe_ratio(trials[-1], later.periods_per_year))
+            logger.record("primo/validation_sharpe", point["validation_sharpe"])
+            logger.dump(int(point["steps"]))
+    logger.close()
+    if trials and (skipped := len(trials) - 1 - when_to_stop(trials, periods.restraint)):
+        model.policy.load_state_dict(watcher.weights[-1 - skipped])
+    return replace(lesson.checked(agent), curve=pd.DataFrame(watcher.points))
 
 
-class _Watcher(BaseCallback):
-    """Draws the learning curve, and remembers the weights that did best on validation."""
-
-    def __init__(
-        self,
-        agent: Agent,
-        validation: Panel | None,
-        monitor: Panel | None,
-        on_progress: Callable[[float], object] | None,
-    ) -> None:
-        super().__init__()
-        self.agent, self.on_progress = agent, on_progress
-        self.validation, self.monitor = validation, monitor
-        self.choices = np.zeros(len(agent.rules.action_names))
-        self.curve: list[dict[str, float]] = []
-        self.rewards: list[float] = []
-        self.due = agent.settings.steps / CHECKPOINTS
-        self.best_sharpe = -np.inf
-        self.best_weights: dict[str, torch.Tensor] = {}
-
-    def _on_training_start(self) -> None:
-        if self.monitor is not None:
-            self.model.policy.set_training_mode(False)
-            sharpe = validation_sharpe(self.agent, self.monitor)
-            self.curve.append({"steps": 0, "reward": np.nan, "monitored_sharpe": sharpe})
-
-    def _on_step(self) -> bool:
-        self.rewards.append(self.locals["rewards"].mean())
-        if self.choices.size:
-            chosen = self.locals["actions"].astype(int).ravel()
-            self.choices += np.bincount(chosen, minlength=self.choices.size)
-        return True
-
-    def _on_rollout_start(self) -> None:
-        # The weights have just been updated, and the model is out of training mode.
-        if self.num_timesteps >= self.due:
-            self.due += self.agent.settings.steps / CHECKPOINTS
-            self._checkpoint()
-
-    def _on_training_end(self) -> None:
-        self.model.policy.set_training_mode(False)
-        self._checkpoint()
-
-    def _checkpoint(self) -> None:
-        _refuse_diverged(self.agent)
-        point = {"steps": self.num_timesteps, "reward": float(np.mean(self.rewards))}
-        for name, count in zip(self.agent.rules.action_names, self.choices, strict=True):
-            point[f"share_{name}"] = count / self.choices.sum()
-        self.rewards.clear()
-        self.choices[:] = 0
-        if self.monitor is not None:
-            point["monitored_sharpe"] = validation_sharpe(self.agent, self.monitor)
-        if self.validation is not None:
-            point["validation_sharpe"] = sharpe = validation_sharpe(self.agent, self.validation)
-            if sharpe >= self.best_sharpe:
-                self.best_sharpe = sharpe
-                self.best_weights = copy.deepcopy(self.model.policy.state_dict())
-        self.curve.append(point)
-        for name, value in point.items():
-            self.logger.record(f"primo/{name}", value)
-        self.logger.dump(self.num_timesteps)
-        if self.on_progress:
-            self.on_progress(min(self.num_timesteps / self.agent.settings.steps, 1))
+def _benchmark_agent(training: Training, settings: AgentSettings, periods: Periods) -> Agent:
+    """An agent that holds the benchmark. Its policy is never asked."""
+    plan, panel = periods.benchmark_plan(), training.panel
+    scaling = Scaling.fit(panel)
+    policy = make_policy(settings, training.rules, len(panel.tickers), len(scaling.mean))
+    for weights in policy.parameters():
+        weights.data.zero_()
+    shares = plan.input_shares(periods.whole, abs)
+    return Agent(
+        policy, settings, training.rules, scaling, panel.tickers, plan, input_shares=shares
+    )
 
 
-def _refuse_diverged(agent: Agent) -> None:
-    """Its actions would be NaN, which reads as an agent that chose never to trade."""
-    if not all(weights.isfinite().all() for weights in agent.policy.parameters()):
-        raise InputError(
-            f"The training of {agent.settings.algorithm} diverged: its weights are no longer "
-            "numbers. Lower learning_rate, and see that a reward of your own is always finite."
-        )
+def _watched(agent: Agent, monitor: Panel | None) -> Agent:
+    """The agent with the curve of one that took no step."""
+    point = {"steps": [0], "reward": np.nan}
+    if monitor is not None:
+        point["monitored_sharpe"] = validation_sharpe(agent, monitor)
+    return replace(agent, curve=pd.DataFrame(point))
 
 
 def validation_sharpe(agent: Agent, panel: Panel) -> float:

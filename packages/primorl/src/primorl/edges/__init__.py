@@ -1,0 +1,1 @@
+"""What a learner may see, and which of it the training period gives evidence for."""

@@ -1,0 +1,1 @@
+"""Recurrent reinforcement learning, after Moody and Saffell (2001)."""
