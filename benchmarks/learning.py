@@ -42,7 +42,7 @@ def oracles(market, rules, test):
         "rl4fin": [1 - np.sign(signal) * (abs(signal) > threshold) for threshold in range(3)],
     }
     return [
-        lambda ledger, plan=plan: rules.orders(plan[ledger.accounts.row], ledger, ready)
+        lambda ledger, plan=plan: rules.action_rule.orders(plan[ledger.accounts.row], ledger, ready)
         for plan in plans[rules.env]
     ]
 

@@ -16,7 +16,7 @@ def prices_of(start="2024-01-02", **tickers):
                 open_, close = bar if isinstance(bar, tuple) else (bar, bar)
                 rows.append((day, ticker, open_, max(open_, close), min(open_, close), close))
     table = pd.DataFrame(rows, columns=["date", "ticker", "open", "high", "low", "close"])
-    return table.assign(adj_close=table["close"], volume=1_000).sort_values(["date", "ticker"])
+    return table.assign(adj_close=table["close"], volume=0).sort_values(["date", "ticker"])
 
 
 def trade(prices, rules, orders, first=0):
@@ -47,7 +47,8 @@ def replay(trades, prices, cash, dates):
     for day in dates:
         for fill in trades[trades["date"] == day].itertuples():
             cash -= fill.shares * fill.price + fill.cost
-            held[fill.ticker] += fill.shares
+            if fill.shares:
+                held[fill.ticker] += fill.shares
         equity.append(cash + sum(count * closes.loc[day, name] for name, count in held.items()))
         balances.append(cash)
     return np.array(equity), np.array(balances)

@@ -12,16 +12,19 @@ from primolab.study.definition import parse_study
 from primolab.study.inputs import Inputs
 from primolab.study.lineup import Role
 from qtcore import follow
+from qtcore.data.loading import Tables
 
 
-def inputs_of(prices, features=None, *, test, data=None, **tables):
+def inputs_of(prices, features=None, *, test, data=None, universe=None, **tables):
     """A study's inputs, without files."""
     data = {"prices": "prices.csv", "test": [str(day)[:10] for day in test], **(data or {})}
     study = parse_study({"data": data, **tables})
-    panel = study.market.build_panel(
-        prices, features, tickers=study.data.tickers, adjust=study.data.adjust
+    tickers = study.data.tickers or sorted(prices["ticker"].unique())
+    feeds = [] if features is None else [features]
+    read = Tables(
+        study.data, tickers, prices, feeds, universe=universe, risk_free=study.compare.risk_free
     )
-    return Inputs(study, prices, features, panel)
+    return Inputs(study, read, study.market.lay_out(read))
 
 
 def baseline_entries(inputs, own=None):

@@ -345,7 +345,7 @@ def test_a_blanking_ablation_learns_from_what_is_left_alone(tmp_path, ablation, 
             continue
         job.run(tmp_path / "agent")
         scaling = json.loads((tmp_path / "agent/agent.json").read_text())["scaling"]
-        names = zip(scaling["indicators"] + scaling["news"], scaling["spread"], strict=True)
+        names = zip(scaling["indicators"] + scaling["news"], scaling["deviation"], strict=True)
         scalings.append({name for name, spread in names if spread})
     whole, left = scalings
     assert left == (indicators or set(scaling["indicators"]))

@@ -81,7 +81,7 @@ def ordered_in_the_backtest(run, seed):
         ("primorl", "fill = 'close'\naction = 'shares'\nshorts = true\nwindow = 3", 1),
         ("primorl", "[walk_forward]\nevery = 25", None),
         ("qtmrl", "", None),
-        ("qtmrl", "fill = 'close'", 2),
+        ("qtmrl", "preset = 'paper'", 2),
         ("rl4fin", "per_ticker = true", None),
         ("rl4fin", "per_ticker = true\nfill = 'close'", 0),
     ],
@@ -98,23 +98,25 @@ def test_day_by_day_with_what_was_known_gives_the_backtests_orders(tmp_path, env
 
     cash, held = dict.fromkeys(run.accounts, rules.cash), dict.fromkeys(run.tickers, 0)
     for day, orders in expected.items():
+        balances = {account: max(amount, 0) for account, amount in cash.items()}
         decision = decide(
             run,
             prices[prices["date"] <= clock.shift(day, -clock.bar_lag)],
             features[features["available_at"] <= clock.decision_times([day])[0]],
-            cash=cash if rules.per_ticker else cash["portfolio"],
+            cash=balances if rules.per_ticker else balances["portfolio"],
             holdings=held,
             session=day,
             seed=seed,
+            lot=rules.lot,
         )
         fills = trades[trades["date"] == day]
         if rules.fill == "close":  # the price is known, so the orders are the very fills
             orders = {fill.ticker: fill.shares for fill in fills.itertuples() if fill.shares}
-        assert decision.shares == orders
+        assert decision.shares == pytest.approx(orders)
         for fill in fills.sort_values("shares").itertuples():
-            assert abs(fill.shares) <= abs(orders.get(fill.ticker, 0))
+            assert abs(fill.shares) <= abs(orders.get(fill.ticker, 0)) + 1e-6
             cash[fill.account] -= fill.shares * fill.price + fill.cost
-            held[fill.ticker] += fill.shares
+            held[fill.ticker] = round(held[fill.ticker] + fill.shares, 9)
 
 
 @pytest.mark.parametrize(("fill", "day"), [("next-open", "2024-01-16"), ("close", "2024-01-19")])
@@ -134,8 +136,11 @@ def test_a_weekly_run_decides_once_a_week(tmp_path, fill, day):
         fills = fills[fills["seed"].isna() & (fills["date"] == friday)]
         orders = dict(zip(fills["ticker"], fills["shares"], strict=True))
     session = friday if fill == "close" else Clock().shift(friday - pd.Timedelta(days=5), 1)
-    decision = desk.decide(100_000, session=session)
-    assert (decision.shares, str(decision.trained_through)) == (orders, "2023-10-27")  # a Friday
+    decision = desk.decide(100_000, session=session, lot=0)
+    assert (decision.shares, str(decision.trained_through)) == (
+        pytest.approx(orders),
+        "2023-10-27",
+    )  # a Friday
     with pytest.raises(InputError, match=f"weekly bars, and decides that week on {day}"):
         desk.decide(100_000, session="2024-01-17")
 
@@ -166,7 +171,7 @@ def test_orders_are_real_shares_at_the_last_real_price(run, prices, features):
 
 
 def test_orders_are_cut_to_the_holding_and_the_cash():
-    rules = Rules(cash=1_000, cost_bps=100)
+    rules = Rules(cash=1_000, cost_bps=100, lot=1)
     panel = rules.build_panel(prices_of(A=[10, (99, 99)], B=[20, (1, 1)])).period(range(1, 2))
     ledger = Ledger(panel, rules)
     ledger.accounts.shares[0] = [50, 0]
@@ -348,8 +353,12 @@ def test_the_command_prints_a_table_or_json(primo, run):
         ("--cash SIM1=5", "single account"),
         ("--holdings SIM1", "cannot read 'SIM1'"),
         ("--holdings SIM1=1,000", "cannot read '000'"),
-        ("--holdings SIM1=1.5", "not a whole number"),
-        ("--holdings SIM1=inf", "not a whole number"),
+        ("--cash 25.000", "may mark thousands or decimals"),
+        ("--holdings SIM1=1.500", "may mark thousands or decimals"),
+        ("--holdings SIM1=inf", "not a number of shares"),
+        ("--lot -1", "lot must be from 0"),
+        ("--strategy dqn", "Choose from: ppo, ppo-ensemble"),
+        ("--accept typo", "Unknown check 'typo'"),
         ("--holdings SIM1=-1", "allows no shorts"),
         ("--holdings SIM1=1,sim1=2", "listed twice"),
         ("--holdings AAPL=1", "Unknown ticker 'AAPL'"),

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from primorl import make_market, market_rules
-from primorl.envs.rewards import SharpeTimesReturn
+from primorl.envs.rewards.sharpe_times_return import SharpeTimesReturn
 from qtcore import simulate_market
 from qtcore.envs.rewards import DifferentialSharpe, Step
 from qtcore.execution.ledger import Ledger
@@ -12,11 +12,12 @@ from support.markets import prices_of
 def orders(actions, ready=(True, True), **settings):
     rules = market_rules(cash=1_000, fill="close", **settings)
     ledger = Ledger(rules.build_panel(prices_of(A=[10], B=[20])), rules)
-    return rules.orders(np.array([actions]), ledger, np.array([ready]))[0].tolist()
+    return rules.action_rule.orders(np.array([actions]), ledger, np.array([ready]))[0].tolist()
 
 
 def test_actions_are_target_weights():
-    assert orders([0.5, 0.25]) == [50, 12]
+    assert orders([0.5, 0.25]) == [50, 12.5]
+    assert orders([0.5, 0.25], lot=1) == [50, 12]
     assert orders([1.0, 1.0]) == [50, 25]
     assert orders([-1.0, 0.5]) == [0, 25]
     assert orders([-1.0, 1.0], shorts=True) == [-50, 25]

@@ -16,12 +16,14 @@ pytest.importorskip("stockstats", reason="needs the finrl extra")
 @given(st.integers(1, 4), st.sampled_from([0, 10, 100]), st.integers(0, 999))
 def test_our_ledger_equals_finrls_account_to_the_cent(tickers, cost_bps, seed):
     # Enough cash for every purchase: FinRL trims the last ones, and we shrink them all alike.
-    rules = market_rules(fill="close", action="shares", hmax=100, cost_bps=cost_bps, cash=2e6)
+    rules = market_rules(preset="paper", hmax=100, cost_bps=cost_bps, cash=2e6)
     panel = rules.build_panel(simulate_market(tickers, 30, seed).prices)
     actions = np.random.default_rng(seed).uniform(-1, 1, (30, tickers))
     ready = np.ones(actions.shape, bool)
     ours = backtest(
-        panel, rules, lambda ledger: rules.orders(actions[ledger.accounts.row], ledger, ready)
+        panel,
+        rules,
+        lambda ledger: rules.action_rule.orders(actions[ledger.accounts.row], ledger, ready),
     )
 
     close = panel.candles.close

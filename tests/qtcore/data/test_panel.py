@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 from qtcore import Clock, InputError, Rules, build_panel, simulate_market
-from qtcore.data.panel import refuse_uncovered
+from qtcore.data.coverage import refuse_uncovered
 from qtcore.envs.observations import Scaling
 from support.markets import prices_of
 
@@ -65,7 +65,7 @@ def test_indicators_are_free_of_the_price_level():
 
 def test_adjusting_scales_all_four_prices():
     prices = prices_of(A=[(10, 20)]).assign(adj_close=10)
-    assert [field.item() for field in build_panel(prices).candles] == [5, 10, 5, 10, 1_000]
+    assert [field.item() for field in build_panel(prices).candles] == [5, 10, 5, 10, 0]
     assert build_panel(prices, adjust=False).candles.open.item() == 10
 
 

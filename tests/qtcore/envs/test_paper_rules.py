@@ -14,7 +14,7 @@ def play(rules, prices, actions):
     ready, reward = np.ones(ledger.last_price.shape, bool), rules.make_reward(ledger, 0.01)
     steps = []
     for action in map(np.array, ([action] for action in actions)):
-        ledger.step(rules.orders(action, ledger, ready))
+        ledger.step(rules.action_rule.orders(action, ledger, ready))
         paid = reward(Step(ledger.accounts.returns, None, action, ledger, ready))
         steps.append((ledger.accounts.shares[0].tolist(), ledger.accounts.equity[0], paid[0]))
     return map(list, zip(*steps, strict=True))
@@ -93,4 +93,4 @@ def test_to_hold_can_mean_to_keep_the_position():
 
 def test_rl4fin_refuses_a_portfolio():
     with pytest.raises(InputError, match="per_ticker"):
-        rl4fin().action_space(2)
+        rl4fin().action_rule.space(2)

@@ -60,9 +60,10 @@ def test_a_short_position_matches_a_worked_example():
     assert record.trades()["shares"].tolist() == [-8, 0, 8]
 
 
-def test_the_proceeds_of_a_short_fund_nothing():
-    rules = Rules(shorts=True, max_exposure=10, borrow_bps=0, **FREE)
-    assert trade(prices_of(A=[10], B=[10]), rules, [[-50, 150]]).shares.tolist() == [[-50, 100]]
+@pytest.mark.parametrize(("conventions", "longs"), [(None, 150), ("0.1.0", 100)])
+def test_the_proceeds_of_a_short_fund_longs_except_in_a_migrated_run(conventions, longs):
+    rules = Rules(shorts=True, max_exposure=10, borrow_bps=0, conventions=conventions, **FREE)
+    assert trade(prices_of(A=[10], B=[10]), rules, [[-50, 150]]).shares.tolist() == [[-50, longs]]
 
 
 def test_exposure_is_capped_but_closing_is_never_blocked():
@@ -73,7 +74,7 @@ def test_exposure_is_capped_but_closing_is_never_blocked():
 
 def test_an_account_at_or_below_zero_is_closed():
     rules = Rules(shorts=True, borrow_bps=0, **FREE)
-    record = trade(prices_of(A=[10, (15, 25), 5]), rules, [[-100], [0], [10]])
+    record = trade(prices_of(A=[10, (10, 25), 5]), rules, [[-100], [0], [10]])
     assert record.equity.tolist() == [1_000, 0, 0]
     assert record.returns.tolist() == [0, -1, 0]
 
@@ -119,7 +120,7 @@ def test_replaying_the_trades_gives_the_equity_and_cash_is_never_negative(market
     equity, cash = replay(record.trades(), prices, rules.cash, record.dates)
     assert np.count_nonzero(record.traded) > 0
     assert equity == pytest.approx(record.equity, abs=0.005)
-    assert cash.min() > -1e-6
+    assert rules.max_exposure > 1 or cash.min() > -1e-6
     assert rules.shorts or record.shares.min() >= 0
 
 

@@ -24,7 +24,7 @@ def test_the_planted_market_is_the_one_that_the_first_release_gave():
 @pytest.mark.parametrize("kind", sorted(DESIGNS.keys() - {"none"}))
 def test_the_oracle_earns_the_sharpe_ratio_that_was_asked_for(kind):
     market = simulate_market(6, 3_000, kind=kind, sharpe=4)
-    rules = market_rules(cash=1e6, **market.market)
+    rules = market_rules(cash=1e6, impact=0, **market.market)
     panel = rules.build_panel(market.prices).period(range(100, 3_000))
     record = backtest(panel, rules, follow(market.oracle(market.sessions[100])))
     # Three standard errors of a Sharpe ratio over eleven years.

@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 from scipy.optimize import minimize
 
 from qtcore import Rules, backtest, follow, measure, read_prices, simulate_market
+from qtcore.execution.terms import PAPERS_TERMS
 from qtcore.strategies import rule_based as strategies
 from support.markets import prices_of, ragged_markets
 
@@ -22,7 +23,7 @@ RULES = {
 
 
 def run(strategy, prices, first=0, **terms):
-    rules = Rules(**terms)
+    rules = Rules(**PAPERS_TERMS | terms)
     panel = rules.build_panel(prices)
     return backtest(panel.period(range(first, len(panel))), rules, follow(strategy))
 

@@ -7,7 +7,17 @@ from typing import Annotated
 
 import typer
 
-from primocli.options import Companies, DayTokens, RunFolder, Soft, Timezone, split_names
+from primocli.options import (
+    Companies,
+    Context,
+    DayTokens,
+    RunFolder,
+    Soft,
+    Timezone,
+    Universe,
+    number,
+    split_names,
+)
 from qtcore.errors import InputError, require_extra
 
 app = typer.Typer()
@@ -15,7 +25,15 @@ app = typer.Typer()
 Prices = Annotated[
     Path | None, typer.Option(help="The latest prices. By default, the study's own files.")
 ]
-Features = Annotated[Path | None, typer.Option(help="The latest features.")]
+Features = Annotated[
+    list[Path] | None, typer.Option(help="The latest features. Repeat it for several files.")
+]
+Accept = Annotated[
+    list[str] | None,
+    typer.Option(
+        help="A finding of the price checks to go on with.", metavar="'CHECK, TICKER, DAY'"
+    ),
+]
 News = Annotated[Path | None, typer.Option(help="Or the latest articles, for --model to score.")]
 Model = Annotated[str | None, typer.Option(help="A hub name, or a model's or adapter's folder.")]
 
@@ -44,6 +62,12 @@ def decide(
     skip: Annotated[
         str, typer.Option(help="Tickers to leave alone, such as halted ones.", metavar="A,B")
     ] = "",
+    lot: Annotated[
+        float | None, typer.Option(help="Order in lots of so many shares; 0 gives fractions.")
+    ] = None,
+    accept: Accept = None,
+    universe: Universe = None,
+    context: Context = None,
     companies: Companies = None,
     timezone: Timezone = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON, not a table.")] = False,
@@ -55,13 +79,17 @@ def decide(
     decision = primolab.decide(
         run,
         prices,
-        features,
-        cash=_amounts("--cash", cash) if "=" in cash else _number("--cash", cash),
+        features or None,
+        cash=_amounts("--cash", cash) if "=" in cash else number("--cash", cash),
         holdings=_amounts("--holdings", holdings),
         session=session,
         strategy=strategy,
         seed=seed,
         skip=split_names(skip) or (),
+        lot=lot,
+        accept=accept or (),
+        universe=universe,
+        context=context or None,
         news=news,
         model=model,
         companies=companies,
@@ -75,7 +103,11 @@ def decide(
     seeds = f"; seed(s) {', '.join(map(str, decision.seeds))}" if decision.seeds else ""
     trained = f"; trained to {decision.trained_through}" if decision.trained_through else ""
     print(f"Session {decision.session}; {decision.strategy}{seeds}{trained}\n")
-    print(decision.orders.to_string(index=False) if decision.shares else "No orders.")
+    print(
+        decision.orders.to_string(index=False, float_format="{:.10g}".format)
+        if decision.shares
+        else "No orders."
+    )
     seen = decision.features.rename_axis(None)
     wide = len(seen) > len(seen.columns)
     print("", (seen if wide else seen.T).to_string(float_format="{:.6g}".format), sep="\n")
@@ -94,6 +126,9 @@ def serve(
     model: Model = None,
     soft: Soft = False,
     day_tokens: DayTokens = None,
+    accept: Accept = None,
+    universe: Universe = None,
+    context: Context = None,
     companies: Companies = None,
     timezone: Timezone = None,
 ) -> None:
@@ -106,7 +141,16 @@ def serve(
         host=host,
         port=port,
         token=os.environ.get("PRIMO_TOKEN"),
-        data=primoserve.DataFiles(prices, features, news, companies, timezone),
+        data=primoserve.DataFiles(
+            prices,
+            features or None,
+            news,
+            companies,
+            timezone,
+            universe,
+            context or None,
+            accept or (),
+        ),
         model=model,
         soft=soft,
         day_tokens=day_tokens,
@@ -121,12 +165,5 @@ def _amounts(option: str, text: str) -> dict[str, float]:
             raise InputError(f"{option}: cannot read {item!r}. Write it like A=1000,B=5.")
         if ticker in amounts:
             raise InputError(f"{option}: {ticker} is listed twice. Give its total once.")
-        amounts[ticker] = _number(option, amount)
+        amounts[ticker] = number(option, amount, money=option == "--cash")
     return amounts
-
-
-def _number(option: str, text: str) -> float:
-    try:
-        return float(text)
-    except ValueError:
-        raise InputError(f"{option}: {text!r} is not a number. Write it like 1234.5.") from None

@@ -1,9 +1,12 @@
 """Options that mean the same in every command."""
 
+import re
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import typer
+
+from qtcore.errors import InputError
 
 Force = Annotated[bool, typer.Option("--force", help="Replace an output that already exists.")]
 Tickers = Annotated[str | None, typer.Option(help="Tickers, separated by commas.", metavar="A,B")]
@@ -24,6 +27,9 @@ Ray = Annotated[
 Universe = Annotated[
     Path | None,
     typer.Option(help="A table of ticker, start_date and end_date. Only members count."),
+]
+Context = Annotated[
+    list[Path] | None, typer.Option(help="Context in place of the study's; repeat for more files.")
 ]
 Start = Annotated[str | None, typer.Option(help="The first session.", metavar="DAY")]
 End = Annotated[str | None, typer.Option(help="The last session.", metavar="DAY")]
@@ -54,3 +60,17 @@ def given(**options: Any) -> dict[str, Any]:
 def split_names(text: str | None) -> list[str] | None:
     """The names in "A,B", or None if the option was left out."""
     return None if text is None else [name.strip() for name in text.split(",") if name.strip()]
+
+
+def number(option: str, text: str, money: bool = True) -> float:
+    """A number as it was typed, unless its point may be a mark of thousands, as in 25.000."""
+    # A holding of 1.234 coins is an ordinary one.
+    if re.fullmatch(rf"-?[1-9]\d{{0,2}}\.\d\d{'[0-9]' if money else '0'}", text.strip()):
+        raise InputError(
+            f"{option}: the point in {text} may mark thousands or decimals. "
+            "Write it like 25000 or 25.5."
+        )
+    try:
+        return float(text)
+    except ValueError:
+        raise InputError(f"{option}: {text!r} is not a number. Write it like 1234.5.") from None

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from primocli.options import (
+    Context,
     End,
     Force,
     Out,
@@ -17,8 +18,10 @@ from primocli.options import (
     Start,
     StudyFile,
     Timezone,
+    Universe,
     Workers,
     given,
+    number,
     split_names,
 )
 from qtcore.errors import InputError
@@ -57,25 +60,36 @@ def backtest(
     start: Start = None,
     end: End = None,
     prices: Annotated[Path | None, typer.Option(help="Other prices of its tickers.")] = None,
-    features: Annotated[Path | None, typer.Option(help="Other features of its tickers.")] = None,
+    features: Annotated[
+        list[Path] | None, typer.Option(help="Other features; repeat for more files.")
+    ] = None,
     tickers: Annotated[
         str | None, typer.Option(help="Some of the accounts of a per-ticker run.", metavar="A,B")
     ] = None,
+    universe: Universe = None,
+    context: Context = None,
     timezone: Timezone = None,
-    cash: Annotated[float | None, typer.Option(help="The starting cash.")] = None,
+    cash: Annotated[str | None, typer.Option(help="The starting cash.", metavar="N")] = None,
     cost_bps: Annotated[float | None, typer.Option(help="The fee, in basis points.")] = None,
     cost_per_order: Annotated[float | None, typer.Option(help="The fixed fee.")] = None,
     slippage_bps: Annotated[float | None, typer.Option(help="Slippage, in basis points.")] = None,
     borrow_bps: Annotated[float | None, typer.Option(help="The yearly fee on shorts.")] = None,
+    lot: Annotated[float | None, typer.Option(help="Shares in a lot; 0 for fractions.")] = None,
+    impact: Annotated[float | None, typer.Option(help="The factor of market impact.")] = None,
     force: Force = False,
 ) -> None:
     """Back-test a run's saved agents on other dates or at other costs."""
     from primocli.display import show
     from primolab import backtest_run
 
-    data = given(prices=prices, features=features, tickers=split_names(tickers), timezone=timezone)
-    market = given(cash=cash, cost_bps=cost_bps, cost_per_order=cost_per_order)
-    market |= given(slippage_bps=slippage_bps, borrow_bps=borrow_bps)
+    data = given(
+        prices=prices, features=features or None, tickers=split_names(tickers), timezone=timezone
+    )
+    data |= given(universe=universe, context=context or None)
+    market = given(
+        cash=cash and number("--cash", cash), cost_bps=cost_bps, cost_per_order=cost_per_order
+    )
+    market |= given(slippage_bps=slippage_bps, borrow_bps=borrow_bps, lot=lot, impact=impact)
     show(backtest_run(run, out, start=start, end=end, data=data, market=market, force=force))
     print(f"Report: {out / 'report.html'}")
 

@@ -7,9 +7,9 @@ from .experiments.transfer import transfer_run as transfer_run
 from .experiments.tuning import tune_study as tune_study
 from .grading.grade import Grade as Grade
 from .grading.grade import grade_signal as grade_signal
-from .live.decisions import Decision as Decision
-from .live.decisions import Desk as Desk
-from .live.decisions import decide as decide
+from .live.decision import Decision as Decision
+from .live.desk import Desk as Desk
+from .live.desk import decide as decide
 from .reproductions import reproduce as reproduce
 from .study.definition import Study as Study
 from .study.definition import load_study as load_study

@@ -85,13 +85,16 @@ class Learner(Settings, ABC):
         True if its traders keep no state. Otherwise a decision first replays the earlier sessions.
     batched
         True if `fit_seeds` is quicker than one seed after another.
+    reads_news
+        False if it can decide without the features.
     """
 
     trains: ClassVar[bool] = True
     memoryless: ClassVar[bool] = False
     batched: ClassVar[bool] = False
+    reads_news: ClassVar[bool] = True
 
-    algorithm: str
+    algorithm: Any  # a subclass narrows it to its own names
     seeds: Seeds = Field([0, 1, 2, 3, 4], min_length=1)
 
     @abstractmethod
@@ -111,6 +114,11 @@ class Learner(Settings, ABC):
     def ensemble(self, models: Sequence[Model], panel: Panel) -> Trader:
         """The trader of several seeds' models together. By default it places their mean order."""
         return mean_trader([model.trader(panel) for model in models])
+
+    @property
+    def any_tickers(self) -> bool:
+        """Whether its models can trade other tickers than they were trained on."""
+        return not self.trains
 
     @classmethod
     def defaults(cls, env: str, keys: dict[str, Any]) -> dict[str, Any]:

@@ -2,10 +2,14 @@
 
 from typing import Any
 
+from qtcore.execution.terms import PAPERS_TERMS
+
 
 def market_of_format_1(stored: dict[str, Any]) -> dict[str, Any]:
     """The [market] on which the stored agents trade as they did."""
-    return stored
+    # It had whole adjusted shares in any amount, and max_exposure only applied with shorts.
+    exposure = stored["max_exposure"] if stored["shorts"] else 1
+    return stored | PAPERS_TERMS | {"conventions": "0.1.0", "max_exposure": exposure}
 
 
 def settings_of_format_1(stored: dict[str, Any], tickers: int) -> dict[str, Any]:

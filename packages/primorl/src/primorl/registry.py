@@ -1,7 +1,7 @@
 """Every learner by name. Any of them can be a study's agent or one of its baselines."""
 
 import re
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 from primorl.envs.catalogue import ENVIRONMENTS
 from primorl.learner import Learner
@@ -49,7 +49,7 @@ def register_learner(learner: Own) -> Own:
     -------
     The same class.
     """
-    name = learner.model_fields["algorithm"].default
+    name = cast(type[Learner], learner).model_fields["algorithm"].default
     if not isinstance(name, str) or not re.fullmatch(r"[a-z][a-z\d_-]*", name):
         raise ValueError(f'{learner.__name__} needs a lower-case name: algorithm: str = "mine".')
     if isinstance(LEARNERS.items.get(name), str):

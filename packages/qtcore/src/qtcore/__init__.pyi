@@ -13,6 +13,7 @@ from .evaluation.statistics import compare_sharpes as compare_sharpes
 from .evaluation.statistics import deflated_sharpe as deflated_sharpe
 from .evaluation.statistics import diebold_mariano as diebold_mariano
 from .execution.backtesting import backtest as backtest
+from .execution.terms import Terms as Terms
 from .reading import convert as convert
 from .reading import read_context as read_context
 from .reading import read_features as read_features

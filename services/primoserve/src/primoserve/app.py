@@ -15,7 +15,7 @@ from starlette.middleware.body_limit import RequestBodyLimitMiddleware
 from starlette.middleware.trustedhost import TrustedHostMiddleware
 
 from primogpt.inference.backend import Backend
-from primolab.live.session import Refusal, about
+from primolab.live.refusals import Refusal, about
 from primolab.store.manifest import REPORT
 from primoserve.batching import Busy, SharedScorer
 from primoserve.guards import MAX_BODY_BYTES, MAX_REQUESTS, Gate, refusal, too_busy

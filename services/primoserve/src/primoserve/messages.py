@@ -11,15 +11,15 @@ from primolab.live.holdings import MAX_CASH, MAX_SHARES
 MAX_DAYS, MAX_ARTICLES = 64, 250
 
 Ticker = Annotated[str, Field(min_length=1, max_length=40)]
-Money = Annotated[StrictFloat, Field(ge=0, le=MAX_CASH)]
-Shares = Annotated[StrictInt, Field(ge=-MAX_SHARES, le=MAX_SHARES)]
+Money = Annotated[StrictFloat, Field(ge=-MAX_CASH, le=MAX_CASH)]
+Shares = Annotated[StrictFloat, Field(ge=-MAX_SHARES, le=MAX_SHARES)]
 
 
-class Request(BaseModel):
+class RequestBody(BaseModel):
     model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
 
 
-class DecisionRequest(Request):
+class DecisionRequest(RequestBody):
     cash: Money | dict[Ticker, Money] = Field(
         description="One sum, or each account's in a run with an account for each ticker.",
         examples=[100_000],
@@ -33,11 +33,14 @@ class DecisionRequest(Request):
         None, description="By default, all seeds act together.", examples=[None]
     )
     skip: list[Ticker] = Field([], description="Tickers to leave alone.", examples=[[]])
+    lot: StrictFloat | None = Field(
+        None, description="Shares in a lot; 0 gives fractions.", examples=[None]
+    )
 
 
 class Order(BaseModel):
     ticker: str
-    shares: int = Field(description="Negative for a sale.")
+    shares: int | float = Field(description="Negative for a sale.")
 
 
 class DecisionReply(BaseModel):
@@ -50,12 +53,12 @@ class DecisionReply(BaseModel):
     notes: list[str]
 
 
-class NewsArticle(Request):
+class NewsArticle(RequestBody):
     headline: str = Field(min_length=1, pattern=r"\S")
     summary: str = ""
 
 
-class NewsDay(Request):
+class NewsDay(RequestBody):
     ticker: Ticker
     articles: list[NewsArticle] = Field(max_length=MAX_ARTICLES, description="Newest first.")
     last_move: StrictFloat | None = Field(
@@ -69,7 +72,7 @@ class NewsDay(Request):
         return TickerDay(self.ticker.upper(), move, articles, self.company)
 
 
-class ScoreRequest(Request):
+class ScoreRequest(RequestBody):
     days: list[NewsDay] = Field(min_length=1, max_length=MAX_DAYS)
 
 

@@ -2,15 +2,16 @@
 
 import os
 import threading
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from primogpt.inference.backend import Backend
-from primolab.live.decisions import Decision, Desk
-from primolab.live.session import about
+from primolab.live.decision import Decision
+from primolab.live.desk import Desk
+from primolab.live.refusals import about
 from primolab.store.manifest import FILE_NAME, Manifest
 from primolab.store.saved import SavedRun
 from qtcore.errors import InputError
@@ -22,10 +23,19 @@ class DataFiles:
     """The latest data for every run. With none, each run reads its own study's files."""
 
     prices: Path | None = None
-    features: Path | None = None
+    features: Path | list[Path] | None = None
     news: Path | None = None
     companies: Path | None = None
     timezone: str | None = None
+    universe: Path | None = None
+    context: Path | list[Path] | None = None
+    accept: Sequence[str] = ()
+
+    @property
+    def paths(self) -> list[Path]:
+        given = [self.prices, self.features, self.news, self.companies, self.universe, self.context]
+        lists = (one if isinstance(one, list) else [one] for one in given if one)
+        return [Path(path) for paths in lists for path in paths]
 
 
 class UnknownRun(LookupError):
@@ -48,7 +58,7 @@ class RunFolders:
             raise InputError(f"{folder} is not a folder of runs. Name the folder that holds them.")
         if data.news and (data.features or not scorer):
             raise InputError("--news needs --model, and takes the place of --features.")
-        for path in filter(None, [data.prices, data.features, data.news, data.companies]):
+        for path in data.paths:
             if not path.exists():
                 raise InputError(f"{path} does not exist. Check the path.")
         self._opened: dict[str, _Opened] = {}
@@ -87,12 +97,11 @@ class RunFolders:
             opened, stamp = self._opened.get(name), _stamp(manifest)
             if opened is None or opened.stamp != stamp:
                 opened = self._opened[name] = _Opened(stamp, SavedRun(manifest.parent))
-        given, own = self._data, opened.run.study.data
-        features = given.features or own.features
-        watched = [given.prices or own.prices, features, features and provenance_path(features)]
+        given = self._data
+        watched = [*given.paths, *opened.run.study.files]
         with opened.lock:
             # Stamped before reading, so that a file caught half-written is read again.
-            stamp = tuple(map(_stamp, filter(None, [*watched, given.news, given.companies])))
+            stamp = tuple(map(_stamp, [*watched, *map(provenance_path, watched)]))
             if opened.desk is None or opened.data_stamp != stamp:
                 opened.desk = Desk(opened.run, **vars(given), model=self._scorer)
                 opened.data_stamp = stamp

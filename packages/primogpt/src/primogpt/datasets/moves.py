@@ -3,6 +3,7 @@
 import pandas as pd
 
 from qtcore.clock import Clock
+from qtcore.data.adjustment import adjusted
 from qtcore.data.schedule import fit_clock
 from qtcore.errors import InputError
 from qtcore.reading import Source, screen_prices
@@ -47,8 +48,7 @@ def read_bars(
             raise InputError(
                 f"{source_name(prices)}: no bar of {ticker} is on a session. Check --exchange."
             )
-        close = rows["adj_close"]
-        opens = rows["open"] * close / rows["close"]
+        opens, close = adjusted(rows)["open"], rows["adj_close"]
         bars[ticker] = pd.DataFrame(
             {"open": opens, "close": close, "move": close / close.shift() - 1}
         )

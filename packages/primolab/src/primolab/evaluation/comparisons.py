@@ -62,7 +62,7 @@ def _families(outcomes: Outcomes) -> list[list[tuple[str, str]]]:
 
 def _resampled(outcomes: Outcomes) -> Iterator[tuple[str, dict[str, Sharpes]]]:
     """Every strategy's Sharpe ratios, an account at a time, and then their mean over accounts."""
-    risk_free, accounts = outcomes.study.compare.risk_free, outcomes.accounts
+    risk_free, accounts = outcomes.risk_free, outcomes.accounts
     means: dict[str, Sharpes] = {}
     for account in accounts:
         sharpes = {}

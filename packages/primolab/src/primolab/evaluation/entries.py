@@ -12,7 +12,7 @@ from primolab.study.lineup import Contestant, Role
 from qtcore.arrays import Floats
 from qtcore.data.panel import Panel
 from qtcore.envs.rules import Rules
-from qtcore.execution.backtesting import Record, Trader, backtest
+from qtcore.execution.backtesting import Backtest, Trader, backtest
 from qtcore.execution.ledger import Ledger
 
 
@@ -25,9 +25,10 @@ class Entry:
     panel: Panel  # the test period
     make_trader: Callable[[], Trader]  # a fresh one for each back-test
     ablation: str | None = None
+    index: bool = False
 
-    def trade(self, rules: Rules) -> Record:
-        return backtest(self.panel, rules, self.make_trader())
+    def trade(self, rules: Rules) -> Backtest:
+        return backtest(self.panel, rules.for_index() if self.index else rules, self.make_trader())
 
 
 def make_entries(run: SavedRun, inputs: Inputs) -> list[Entry]:
@@ -43,7 +44,16 @@ def make_entries(run: SavedRun, inputs: Inputs) -> list[Entry]:
         panel = inputs.index if one.index and inputs.index else panels[account]
         relay = partial(_relay, run, one, account, panel)
         entries += [
-            Entry(one.name, seed, account, one.role, panel, partial(relay, [seed]), one.ablation)
+            Entry(
+                one.name,
+                seed,
+                account,
+                one.role,
+                panel,
+                partial(relay, [seed]),
+                one.ablation,
+                bool(one.index),
+            )
             for seed in one.seeds
         ]
         if name := one.ensemble_name:

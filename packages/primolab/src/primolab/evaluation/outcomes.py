@@ -14,7 +14,7 @@ from primolab.study.lineup import Role
 from qtcore.arrays import Floats, Integers
 from qtcore.evaluation.metrics import measure, turnover
 from qtcore.evaluation.statistics import deflated_sharpe
-from qtcore.execution.backtesting import Record
+from qtcore.execution.backtesting import CASH, Backtest
 
 MEAN = "mean"
 BUY_AND_HOLD = "buy-and-hold"
@@ -47,11 +47,13 @@ class Outcomes:
     def __init__(self, study: Study, entries: Sequence[Entry], test: pd.DatetimeIndex) -> None:
         self.study, self.dates = study, test
         self.periods_per_year = entries[0].panel.periods_per_year
+        period = entries[0].panel
+        self.risk_free = np.nan_to_num(period.risk_free[period.first :])  # a year, at each bar
         self.ablation_of = {entry.strategy: entry.ablation or "" for entry in entries}
         self.all: list[Outcome] = []
         self.by_strategy: dict[str, dict[str, list[Outcome]]] = {}
         tickers = dict.fromkeys(ticker for entry in entries for ticker in entry.panel.tickers)
-        ticker_type, trades = pd.CategoricalDtype(list(tickers)), []
+        ticker_type, trades = pd.CategoricalDtype([*tickers, CASH]), []
         for entry in sorted(entries, key=lambda entry: list(Role).index(entry.role)):
             record = entry.trade(study.market)
             outcome = self._summarise(entry, record)
@@ -124,12 +126,12 @@ class Outcomes:
             table.insert(position, name, pd.Series(column.array.repeat(lengths), copy=False))
         return table
 
-    def _summarise(self, entry: Entry, record: Record) -> Outcome:
+    def _summarise(self, entry: Entry, record: Backtest) -> Outcome:
         compare, returns, weights = self.study.compare, record.returns, record.weights
-        metrics = measure(record, self.periods_per_year, compare.risk_free)
+        metrics = measure(record, self.periods_per_year, self.risk_free)
         trials = [] if entry.role == Role.BASELINE else compare.tuning_sharpes
         metrics["deflated_sharpe"] = deflated_sharpe(
-            returns, self.periods_per_year, trials, compare.risk_free
+            returns, self.periods_per_year, trials, self.risk_free
         )
         return Outcome(
             strategy=entry.strategy,
@@ -150,7 +152,7 @@ def chart_rows(bars: int) -> Integers:
     return np.linspace(0, bars, min(bars, MAX_POINTS) + 1).round().astype(int)[1:] - 1
 
 
-def habit(record: Record) -> Habit | None:
+def habit(record: Backtest) -> Habit | None:
     """What a policy does, if that takes no notice of the market."""
     if not record.traded.any():
         return "never trades"

@@ -20,12 +20,13 @@ from primolab.training.jobs import Job, make_jobs, unfinished
 from primolab.training.local import Runner, run_locally
 from qtcore.clock import Day
 from qtcore.errors import InputError
+from qtcore.execution.terms import Terms
 from qtcore.pickling import fingerprint
 from qtcore.storage.workspace import refuse_loss, resumable
 
 # What a back-test of saved agents may change.
 SOURCES = FILES | {"tickers", "timezone", "date_order", "decimal", "bar_stamp", "overlap"}
-TERMS = {"cash", "cost_bps", "cost_per_order", "slippage_bps", "borrow_bps"}
+TERMS = Terms.model_fields.keys() - {"shorts", "conventions"}
 # What it keeps of their manifest.
 KEPT = ("features_from", "ablations", "fold_ends", "handovers", "refit_end")
 
@@ -167,7 +168,7 @@ def _refit_jobs(inputs: Inputs, agent: Contestant, number: int, own: Extensions)
         raise InputError("There is no agent to refit. Add [agent] to the study.")
     fold = refit_fold(inputs)
     try:
-        inputs.refuse_unusable(inputs.panel.period(fold.train))
+        inputs.tables.refuse_unusable(inputs.panel.period(fold.train), inputs.study.market.window)
     except InputError as error:
         raise InputError(f"A refit trains up to the last bar. {error}") from None
     return make_jobs(inputs, [agent], {number: fold}, own.reward)
@@ -182,7 +183,7 @@ def _elsewhere(
 ) -> Study:
     """The saved study with the changes of a back-test, if its agents can follow them."""
     own = saved.study
-    if fixed := market.keys() - TERMS | data.keys() - SOURCES:
+    if fixed := (market.keys() - TERMS) | (data.keys() - SOURCES):
         raise InputError(f"Saved agents cannot change {', '.join(sorted(fixed))}. Train new ones.")
     saved.refuse_moved(FILES - data.keys())
     data = data | {"test": [start or own.data.test.start, end or own.data.test.end]}
@@ -192,6 +193,10 @@ def _elsewhere(
     if study.data.features and not own.data.features:
         raise InputError("The agents were trained on prices alone. Leave the features out.")
     tickers, trained = study.data.tickers or [], own.data.tickers or []
-    if tickers != trained and not (own.market.per_ticker and set(tickers) <= set(trained)):
+    if (
+        own.data.tickers
+        and tickers != trained
+        and not (own.market.per_ticker and set(tickers) <= set(trained))
+    ):
         raise InputError("The agents were trained on other tickers. Use `primo transfer`.")
     return study

@@ -189,12 +189,14 @@ def _target(
 def _refuse_misfit(source: Agent, saved: Manifest, inputs: Inputs) -> None:
     test = inputs.test
     source.refuse_other_width(test.select(next(iter(inputs.accounts.values()))))
-    trained_on = source.scaling.indicators + source.scaling.news
-    if differing := set(trained_on) ^ set(test.indicator_names + test.news_names):
+    trained_on = source.scaling.indicators + source.scaling.news + source.scaling.context
+    if differing := set(trained_on) ^ set(
+        test.indicator_names + test.news_names + test.context_names
+    ):
         raise InputError(
             f"The two markets must show the same columns, but only one has "
             f"{', '.join(sorted(differing))}. Give features and indicators of the same kind."
         )
-    if trained_on != test.indicator_names + test.news_names:
+    if trained_on != test.indicator_names + test.news_names + test.context_names:
         raise InputError(f"Put the features' columns in this order: {source.scaling.news}.")
     saved.refuse_seen(inputs.first_test_session)

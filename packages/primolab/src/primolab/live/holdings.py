@@ -1,6 +1,5 @@
 """A user's cash and holdings, checked and shared among a run's accounts."""
 
-import math
 from collections import Counter
 from collections.abc import Mapping
 
@@ -21,17 +20,18 @@ def check_holdings(holdings: Mapping[str, float], tickers: list[str], shorts: bo
     """The shares held, in the order of `tickers`."""
     held = _by_ticker(holdings, tickers)
     for ticker, shares in held.items():
-        if not abs(shares) <= MAX_SHARES or shares != math.floor(shares):
-            raise InputError(f"The holding of {ticker}, {shares}, is not a whole number of shares.")
+        if not abs(shares) <= MAX_SHARES:
+            raise InputError(f"The holding of {ticker}, {shares}, is not a number of shares.")
         if shares < 0 and not shorts:
             raise InputError(f"The holding of {ticker} is short, and this run allows no shorts.")
     return np.array([held.get(ticker, 0) for ticker in tickers], np.float64)
 
 
-def share_cash(cash: Cash, invested: dict[str, float]) -> dict[str, float]:
+def share_cash(cash: Cash, invested: dict[str, float], borrowed: bool = False) -> dict[str, float]:
     """Each account's cash, given what its holdings are worth.
 
-    One sum is shared so that the accounts are equal in value, as nearly as it allows.
+    One sum is shared so that the accounts are equal in value, as nearly as it allows. Cash may be
+    negative if it can be `borrowed`.
     """
     if isinstance(cash, Mapping):
         if len(invested) == 1:
@@ -39,18 +39,19 @@ def share_cash(cash: Cash, invested: dict[str, float]) -> dict[str, float]:
         own = _by_ticker(cash, list(invested))
         if absent := [account for account in invested if account not in own]:
             raise InputError(f"The cash of {', '.join(absent)} is missing. Name every account.")
-        return {account: _checked(amount) for account, amount in own.items()}
+        return {account: _checked(amount, borrowed) for account, amount in own.items()}
     if len(invested) == 1:
-        return dict.fromkeys(invested, _checked(cash))
+        return dict.fromkeys(invested, _checked(cash, borrowed))
     poorest_first = np.sort(list(invested.values()))
     level = ((_checked(cash) + poorest_first.cumsum()) / np.arange(1, len(invested) + 1)).min()
     return {account: max(float(level) - worth, 0.0) for account, worth in invested.items()}
 
 
-def _checked(cash: float) -> float:
-    if not 0 <= cash <= MAX_CASH:
-        raise InputError(f"The cash must be from 0 to {MAX_CASH:,.0f}, not {cash}.")
-    return float(cash) if cash >= DUST else 0.0
+def _checked(cash: float, borrowed: bool = False) -> float:
+    lowest = -MAX_CASH if borrowed else 0
+    if not lowest <= cash <= MAX_CASH:
+        raise InputError(f"The cash must be from {lowest:,.0f} to {MAX_CASH:,.0f}, not {cash}.")
+    return float(cash) if abs(cash) >= DUST else 0.0
 
 
 def _by_ticker(amounts: Mapping[str, float], tickers: list[str]) -> dict[str, float]:

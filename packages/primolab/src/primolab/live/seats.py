@@ -2,8 +2,10 @@
 
 from dataclasses import replace
 from datetime import date
+from functools import lru_cache, partial
 
 import numpy as np
+import pandas as pd
 
 from primolab.store.saved import SavedRun
 from primolab.study.lineup import Contestant
@@ -12,6 +14,8 @@ from qtcore.data.panel import Panel
 from qtcore.errors import InputError, unknown_name
 from qtcore.execution.backtesting import Trader
 from qtcore.execution.ledger import Ledger
+
+LOTS_KEPT = 4
 
 
 def choose(run: SavedRun, strategy: str | None) -> Contestant:
@@ -43,39 +47,50 @@ def choose_seeds(contestant: Contestant, seed: int | None) -> list[int]:
 
 
 class Seat:
-    """One account's trader, for the session that is the last row of `panel`."""
+    """The trader of one account's `tickers`, for the session that is the last row of `whole`."""
 
     def __init__(
-        self, run: SavedRun, contestant: Contestant, account: str, seeds: list[int], panel: Panel
+        self,
+        run: SavedRun,
+        contestant: Contestant,
+        account: str,
+        seeds: list[int],
+        whole: Panel,
+        tickers: list[str],
     ) -> None:
-        manifest, last = run.manifest, len(panel) - 1
+        manifest, panel, learner = run.manifest, whole.select(tickers), contestant.learner
+        self.columns = pd.Index(whole.tickers).get_indexer(tickers)
+        self.prices = panel.last_price[-1]
         folds = manifest.folds_on_duty(contestant, replace(panel, first=0))
-        fold = int(folds[-1])
-        self.trained_through: date | None = None
-        if contestant.learner.trains:
-            manifest.refuse_seen(panel.schedule["first_session"].iloc[-1].date())
-            self.trained_through = [*manifest.fold_ends, manifest.refit_end][fold]
+        fold, first = int(folds[-1]), len(panel) - 1
+        ends: list[date | None] = [*manifest.fold_ends, manifest.refit_end]
+        self.trained_through = ends[fold] if learner.trains else None
+        if not learner.memoryless:
+            tested = panel.schedule["first_session"].searchsorted(
+                pd.Timestamp(run.study.data.test.start)
+            )
+            first = int(min(max(tested, folds.searchsorted(fold)), first))
+        self.panel = panel = replace(panel, first=first)
+        self._terms = run.rules.for_index() if contestant.index else run.rules.terms
+        rows = range(first, len(panel))
+        self._make_trader = partial(
+            run.trader, contestant, account, seeds or [None], fold, panel, rows
+        )
+        self._kept = self._make_trader() if learner.memoryless else None
+        self._ledger = lru_cache(LOTS_KEPT)(
+            lambda lot: Ledger(panel, self._terms.model_copy(update={"lot": lot}))
+        )
 
-        first = last
-        if not contestant.learner.memoryless:
-            test_start = np.datetime64(run.study.data.test.start)
-            tested = panel.schedule["first_session"].searchsorted(test_start)
-            first = min(max(tested, folds.searchsorted(fold)), last)
-        self._arguments = (contestant, account, seeds or [None], fold)
-        self._run, self.panel = run, replace(panel, first=int(first))
-        self._kept = self._replay() if contestant.learner.memoryless else None
-
-    def orders(self, cash: float, shares: Floats) -> Floats:
+    def orders(self, cash: float, shares: Floats, lot: float) -> Floats:
         """The orders (N,) that the strategy places for this cash and these holdings."""
-        ledger, trader = self._kept or self._replay()
-        ledger = ledger.holding(cash, shares)
-        return ledger.placeable(trader(ledger))[0]
+        trader, ledger = self._kept or self._replayed(), self._ledger(lot)
+        ledger = ledger.holding(cash, shares, ledger.length - 1)
+        listed = self.panel.listed[-1]
+        return ledger.placeable(trader(ledger), None if listed.all() else listed)[0]
 
-    def _replay(self) -> tuple[Ledger, Trader]:
-        """Back-test up to the session, so that a trader with state is as the back-test has it."""
-        panel = self.panel
-        ledger = Ledger(panel, self._run.rules)
-        trader = self._run.trader(*self._arguments, panel, range(panel.first, len(panel)))
+    def _replayed(self) -> Trader:
+        """A trader that has traded up to the session, so that its state is the back-test's."""
+        trader, ledger = self._make_trader(), Ledger(self.panel, self._terms)
         for _ in range(ledger.length - 1):
             ledger.step(np.ascontiguousarray(trader(ledger), np.float64))
-        return ledger, trader
+        return trader

@@ -1,6 +1,7 @@
 """The report: one HTML file that opens offline."""
 
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 import pandas as pd
@@ -54,6 +55,7 @@ def render_report(
         "report.html",
         study=inputs.study,
         test=test,
+        risk_free=outcomes.risk_free,
         results=results,
         notes=results.notes,
         rerun=rerun,
@@ -100,10 +102,7 @@ def _figures(
 
 def _settings(inputs: Inputs) -> dict[str, str]:
     """Each table of the resolved study on one line. A report gets passed on, so no folders."""
-    tables = inputs.study.model_dump(mode="json", exclude_none=True)
-    for key in ("prices", "features"):
-        if path := getattr(inputs.study.data, key):
-            tables["data"][key] = path.name
+    tables = inputs.study.model_dump(exclude_none=True)
     return {
         name: ", ".join(f"{key} = {_short(value)}" for key, value in table.items())
         for name, table in tables.items()
@@ -111,7 +110,9 @@ def _settings(inputs: Inputs) -> dict[str, str]:
 
 
 def _short(value: Any) -> str:
-    if not isinstance(value, list):
+    if isinstance(value, Path):
+        return value.name
+    if not isinstance(value, list | tuple):
         return str(value).lower() if isinstance(value, bool) else str(value)
     more = [f"and {len(value) - MAX_LISTED:,} more"] if len(value) > MAX_LISTED else []
-    return f"[{', '.join([*map(str, value[:MAX_LISTED]), *more])}]"
+    return f"[{', '.join([*map(_short, value[:MAX_LISTED]), *more])}]"

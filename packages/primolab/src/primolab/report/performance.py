@@ -22,7 +22,7 @@ from primolab.report.plots import (
 from primolab.study.lineup import Role
 from qtcore.arrays import Floats
 from qtcore.evaluation.metrics import drawdowns, sharpe_ratio
-from qtcore.execution.ledger import BASIS_POINT
+from qtcore.execution.costs.base import BASIS_POINT
 
 ACTION_SHARE = "share_"
 COSTS_BPS = (0, 1, 2, 5, 10, 15, 20, 30, 40, 50)
@@ -138,7 +138,7 @@ def sharpe_at_cost(outcomes: Outcomes, strategy: str, cost_bps: float) -> Floats
     study = outcomes.study
     extra = (cost_bps - study.market.cost_bps) * BASIS_POINT
     returns = outcomes.series(strategy, "returns") - extra * outcomes.series(strategy, "turnover")
-    return sharpe_ratio(returns, outcomes.periods_per_year, study.compare.risk_free).mean(axis=0)
+    return sharpe_ratio(returns, outcomes.periods_per_year, outcomes.risk_free).mean(axis=0)
 
 
 def _percent(title: str) -> dict[str, object]:

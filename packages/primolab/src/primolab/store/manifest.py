@@ -24,7 +24,7 @@ from qtcore.storage.files import sha256
 from qtcore.storage.provenance import Provenance, read_provenance
 
 FORMAT_VERSION = 2
-FILES = frozenset({"prices", "features"})
+FILES = frozenset({"prices", "features", "universe", "context"})
 FILE_NAME, AGENTS, REPORT, SUMMARY = "run.json", "agents", "report.html", "transfer.csv"
 TABLES = ("metrics", "equity", "trades", "comparisons")
 LIBRARIES = (
@@ -69,7 +69,7 @@ class Manifest(BaseModel):
     @classmethod
     def describe(cls, inputs: Inputs, **of_the_agents: Any) -> Self:
         data = inputs.study.data
-        files = source_files(list(filter(None, [data.prices, data.features])))
+        files = source_files(inputs.study.files)
         of_the_inputs = {
             "study": inputs.study,
             "tickers": inputs.panel.tickers,
@@ -127,11 +127,12 @@ class Manifest(BaseModel):
                 f"validation, so they cannot trade on {session}. Choose a later day."
             )
 
-    def refuse_moved(self, kinds: Iterable[str]) -> None:
-        """Refuse to read the run's own "prices" or "features" from where they no longer are."""
+    def refuse_moved(self, kinds: Iterable[Any]) -> None:
+        """Refuse to read the run's own files of these kinds from where they no longer are."""
         for kind in sorted(kinds):
-            if (path := getattr(self.study.data, kind)) and not path.exists():
-                raise InputError(f"The run's {kind} are no longer at {path}. Give --{kind}.")
+            for path in self.study.data.each(kind):
+                if not path.exists():
+                    raise InputError(f"The run's {kind} are no longer at {path}. Give --{kind}.")
 
     def check_origin(self, given: Sequence[Provenance]) -> list[str]:
         """Refuse features from another model or prompt than in training, and note if unknown."""

@@ -29,10 +29,10 @@ def ablate(panel: Panel, ablation: str | None, seed: int, parts: dict[Part, rang
 
 
 def _shuffled(panel: Panel, seed: int, parts: dict[Part, range]) -> Panel:
-    news = panel.news.copy()
+    news, eligible = panel.news.copy(), panel.eligible
     for part, period in parts.items():
         random = np.random.default_rng([seed, get_args(Part).index(part)])
         for ticker in range(len(panel.tickers)):
-            rows = period.start + np.flatnonzero(panel.listed[period.start : period.stop, ticker])
+            rows = period.start + np.flatnonzero(eligible[period.start : period.stop, ticker])
             news[rows, ticker] = news[random.permutation(rows), ticker]
     return replace(panel, news=news)

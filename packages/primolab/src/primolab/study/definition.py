@@ -1,14 +1,14 @@
 """A study: the file that says what to train, on what, and what to compare it with."""
 
 import json
+import re
 import tomllib
-from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import date
 from itertools import pairwise
 from pathlib import Path
-from typing import Annotated, Any, Literal, NamedTuple, Self
+from typing import Annotated, Any, Literal, NamedTuple, Self, get_args
 
 from pydantic import (
     AfterValidator,
@@ -29,12 +29,13 @@ from primolab.study.migrations import migrate
 from primorl.envs.catalogue import market_rules
 from primorl.learner import Learner
 from primorl.registry import LEARNERS, MOVING_AVERAGE, agent_settings
+from qtcore.data.sources import Kind, Names, Sources, distinct
 from qtcore.envs.rules import Rules
 from qtcore.errors import InputError, invalid_settings, unknown_name
-from qtcore.reading import BarStamp, DateOrder, DecimalMark, Overlap
 from qtcore.settings import Settings
 
 BACKSLASHES = "a path with backslashes needs 'single quotes'"
+THOUSANDS_OR_DECIMALS = re.compile(r"^\s*cash\s*=\s*([1-9]\d{0,2}\.\d{3})\b", re.MULTILINE)
 YEARS = range(1900, 2200)
 MAX_TRIALS = 10_000
 
@@ -55,15 +56,24 @@ def _day(given: Any) -> date:
     return day
 
 
-def _distinct(names: list[str]) -> list[str]:
-    if repeated := {name for name, count in Counter(names).items() if count > 1}:
-        raise ValueError(f"listed twice: {', '.join(sorted(repeated))}")
-    return names
-
-
 Day = Annotated[date, BeforeValidator(_day)]
 StudyPath = Annotated[Path, AfterValidator(_beside_study)]
-Names = Annotated[list[str], Field(max_length=20_000), AfterValidator(_distinct)]
+StudyPaths = Annotated[
+    Annotated[StudyPath, Tag("path")]
+    | Annotated[list[StudyPath], Field(min_length=1), Tag("list")],
+    Discriminator(lambda given: "list" if isinstance(given, list | tuple) else "path"),
+]
+RiskFree = Annotated[
+    Annotated[float, Field(gt=-1, lt=1), Tag("rate")] | Annotated[StudyPath, Tag("file")],
+    Discriminator(
+        lambda given: (
+            "file"
+            if isinstance(given, Path)
+            or (re.search(r"[^\d\s.,%-]", str(given)) and isinstance(given, str))
+            else "rate"
+        )
+    ),
+]
 Ablation = Literal["no-news", "shuffled-news", "ohlcv-only"]
 
 
@@ -74,27 +84,14 @@ class Period(NamedTuple):
     end: Day
 
 
-class Data(Settings):
+class Data(Sources):
     prices: StudyPath
-    features: StudyPath | None = None
-    tickers: Annotated[Names, Field(min_length=1)] | None = None  # by default, all in the prices
+    features: StudyPaths | None = None
+    universe: StudyPath | None = None
+    context: StudyPaths | None = None
     train: Period | None = None
     validation: Period | None = None
     test: Period
-    adjust: bool = True
-    # For files that leave these open:
-    timezone: str | None = None
-    date_order: DateOrder | None = None
-    decimal: DecimalMark | None = None
-    bar_stamp: BarStamp | None = None
-    overlap: Overlap | None = None
-    price_columns: dict[str, str] | None = None  # our name for a column, and the file's
-    feature_columns: dict[str, str] | None = None
-
-    @field_validator("tickers", mode="before")
-    @classmethod
-    def _upper_case(cls, tickers: Any) -> Any:
-        return [str(name).strip().upper() for name in tickers] if type(tickers) is list else tickers
 
     @field_validator("train", "validation", "test", mode="before")
     @classmethod
@@ -125,7 +122,7 @@ class Data(Settings):
 class Compare(Settings):
     baselines: Names = Field(default=["buy-and-hold", "equal-weight", "momentum", "ma-20", "macd"])
     index: str | None = Field(default=None, min_length=1)  # a ticker in the prices, bought and held
-    risk_free: float = Field(default=0, gt=-1, lt=1)  # a year, as a fraction
+    risk_free: RiskFree = 0.0  # a year as a fraction, or a file of rates
     ablations: list[Ablation] | None = None  # by default both, if there are features
     # The validation Sharpe ratio of every setting that was tried. `primo tune` writes it.
     tuning_sharpes: list[float] = Field(default=[])
@@ -134,7 +131,7 @@ class Compare(Settings):
     @field_validator("baselines")
     @classmethod
     def _known_baselines(cls, names: list[str]) -> list[str]:
-        names = _distinct([name.strip().lower() for name in names])
+        names = distinct([name.strip().lower() for name in names])
         for name in names:
             if name not in LEARNERS.items and not MOVING_AVERAGE.fullmatch(name):
                 raise unknown_name("baseline", name, [*LEARNERS.items, "ma-N (N from 2)"])
@@ -242,6 +239,12 @@ class Study(Settings):
         return self
 
     @property
+    def files(self) -> list[Path]:
+        """Every file or folder that the study reads."""
+        rates = [self.compare.risk_free] if isinstance(self.compare.risk_free, Path) else []
+        return [path for kind in get_args(Kind) for path in self.data.each(kind)] + rates
+
+    @property
     def trains(self) -> bool:
         return any(one and one.trains for one in [self.agent, *self.baselines.values()])
 
@@ -258,8 +261,7 @@ class Study(Settings):
                 changes["seeds"] = self.agent.seeds
             if "finrl_steps" in type(learner).model_fields:
                 changes["finrl_steps"] = self.compare.finrl_steps
-            width = 1 if self.market.per_ticker else len(self.data.tickers or [None])
-            learners[name] = learner.model_copy(update=changes).sized_for(self.market.env, width)
+            learners[name] = learner.model_copy(update=changes)
         return learners
 
     @property
@@ -273,14 +275,6 @@ class Study(Settings):
         whole = self.model_dump(exclude_unset=True)
         changes = {name: (whole.get(name) or {}) | keys for name, keys in tables.items()}
         return parse_study(whole | changes, source=self._source)
-
-    def reading(self, kind: Literal["prices", "features"], **changes: Any) -> dict[str, Any]:
-        """The options with which `read_prices` or `read_features` reads this study's files."""
-        options = self.data.model_dump(
-            include={"tickers", "timezone", "date_order", "decimal", "bar_stamp", "overlap"}
-        )
-        columns = self.data.price_columns if kind == "prices" else self.data.feature_columns
-        return options | {"columns": columns, "exchange": self.market.exchange} | changes
 
     @contextmanager
     def blamed(self, key: str = "") -> Iterator[None]:
@@ -306,6 +300,11 @@ def load_study(source: Study | str | Path) -> Study:
     except (ValueError, LookupError, TypeError, AttributeError) as error:
         hint = f" Text needs quotes, a day is written 2024-07-31, and {BACKSLASHES}."
         raise InputError(f"{path} is not a study in TOML and UTF-8: {error}.{hint}") from None
+    if found := THOUSANDS_OR_DECIMALS.search(text):
+        raise InputError(
+            f"{path}: market.cash: the point in {found[1]} may mark thousands or decimals. "
+            "Write it like 25_000 or 25.5."
+        )
     return parse_study(tables, path)
 
 

@@ -43,7 +43,8 @@ class Job:
         return training, panel.period(fold.validation) if fold.validation else None
 
     def fit(self, training: Training, validation: Panel | None) -> Model:
-        return self.contestant.learner.fit(training, validation, self.key.seed)
+        learner = self.contestant.learner.sized_for(self.rules.env, len(self.panel.tickers))
+        return learner.fit(training, validation, self.key.seed)
 
 
 def make_jobs(

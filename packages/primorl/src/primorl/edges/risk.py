@@ -5,8 +5,8 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from qtcore.arrays import Flags, Floats
+from qtcore.compiling import kernel
 from qtcore.data.panel import Panel
-from qtcore.execution.kernel import kernel
 
 HALF_LIFE = 60
 # A ticker's own variance counts as at least this share of the market's, so one ticker has some.

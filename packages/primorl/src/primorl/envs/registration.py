@@ -2,16 +2,18 @@
 
 from typing import Any
 
+from pydantic import ValidationError
+
 from primorl.envs.catalogue import market_rules
 from qtcore.clock import Day
 from qtcore.data.indicators import Indicators
-from qtcore.data.panel import refuse_uncovered
+from qtcore.data.loading import read_tables
+from qtcore.data.sources import Sources
 from qtcore.envs.gymnasium_envs import TradingEnv, TradingVectorEnv
 from qtcore.envs.market import Market
 from qtcore.envs.observations import Scaling
 from qtcore.envs.rewards import Reward
-from qtcore.errors import InputError
-from qtcore.reading import read_features, read_prices
+from qtcore.errors import InputError, invalid_settings
 
 Dates = tuple[Day | None, Day | None]
 
@@ -22,34 +24,49 @@ def make_market(
     *,
     train: Dates = (None, None),
     period: Dates | None = None,
-    tickers: list[str] | None = None,
-    adjust: bool = True,
     copies: int = 1,
     reward: str | Reward | None = None,
     indicators: Indicators | None = None,
-    **market: Any,
+    **keys: Any,
 ) -> Market:
-    """A market from files or DataFrames, and any keys of a study's [market].
+    """Make a batch of episodes from files or DataFrames.
 
-    The scaling is fitted on `train`, which is also what is traded unless `period` names another.
+    Parameters
+    ----------
+    prices, features
+        As under [data] in a study.
+    train
+        The first and last day on which the scaling is fitted.
+    period
+        A later period to trade, in place of `train`.
+    copies
+        How many accounts trade side by side.
+    reward, indicators
+        A reward's name or your own, and more columns for the agent to see.
+    **keys
+        Any other key of a study's [data] or [market], and `risk_free`.
+
+    Returns
+    -------
+    The market, for `TradingEnv`, `TradingVectorEnv` or `MarketVecEnv`.
     """
     if isinstance(reward, str):
-        market["reward"], reward = reward, None
-    rules = market_rules(**market)
-    if features is not None:
-        features = read_features(features, tickers=tickers, exchange=rules.exchange)
-    prices = read_prices(prices, tickers=tickers)
-    panel = rules.build_panel(
-        prices, features, tickers=tickers, adjust=adjust, own_indicators=indicators
-    )
+        keys["reward"], reward = reward, None
+    risk_free = keys.pop("risk_free", 0.0)
+    data = {name: keys.pop(name) for name in Sources.model_fields if name in keys}
+    try:
+        sources, rules = Sources(prices=prices, features=features, **data), market_rules(**keys)
+    except ValidationError as error:
+        raise invalid_settings("The market", error) from None
+    tables = read_tables(sources, rules.exchange, risk_free)
+    panel = rules.lay_out(tables, indicators)
     training, traded = panel.between(*train), panel.between(*period or train)
     if period and traded.first < len(training):
         raise InputError(
             "`period` must start after `train` ends, since the scaling is fitted there."
         )
-    if features is not None:
-        refuse_uncovered(features, training)
-        refuse_uncovered(features, traded)
+    for used in (training, traded) if period else (training,):
+        tables.refuse_unusable(used, rules.window)
     scaling = Scaling.fit(training) if period else None
     return Market(traded, rules, copies=copies, scaling=scaling, reward=reward)
 

@@ -31,7 +31,8 @@ from qtcore.data.panel import Panel
 from qtcore.envs.rules import Rules
 from qtcore.errors import InputError, require_extra
 from qtcore.execution.backtesting import Trader
-from qtcore.execution.ledger import BASIS_POINT, Ledger
+from qtcore.execution.costs.base import BASIS_POINT
+from qtcore.execution.ledger import Ledger
 
 HMAX = 1_000
 REWARD_SCALING = 1e-4
@@ -80,6 +81,7 @@ class FinRL(Learner):
     """Trained with the Primo paper's settings, for its number of steps or `finrl_steps`."""
 
     memoryless: ClassVar = True
+    reads_news: ClassVar = False
 
     algorithm: Literal["finrl-ppo", "finrl-a2c", "finrl-sac"]
     finrl_steps: PositiveInt | None = None

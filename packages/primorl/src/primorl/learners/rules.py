@@ -21,7 +21,8 @@ class Rule(Learner):
     """A learner that is a strategy, made afresh for each account and seed."""
 
     trains: ClassVar = False
-    seeds: Seeds = Field([])
+    reads_news: ClassVar = False
+    seeds: Seeds = Field(default=[])
 
     @abstractmethod
     def strategy(self, tickers: list[str], seed: int) -> Strategy: ...
@@ -47,6 +48,8 @@ class _Follower(Model):
 
 class OwnStrategy(Rule):
     """A script's strategy. It may keep state, which must not pass from one account to the next."""
+
+    reads_news: ClassVar = True
 
     own: Strategy
 

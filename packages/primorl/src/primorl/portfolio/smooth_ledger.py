@@ -12,7 +12,7 @@ import numpy as np
 from primorl.portfolio.rule import TINY, Array, Mandate, Outlook, Pace, step
 from qtcore.data.panel import Panel
 from qtcore.envs.rules import Rules
-from qtcore.execution.ledger import BASIS_POINT
+from qtcore.execution.costs.base import BASIS_POINT
 
 RUIN = 0.1  # the least share of the account that one bar is taken to leave
 ANY_ORDER = 1e-4  # of the account: the size of trade that pays half the fee for an order

@@ -1,6 +1,5 @@
 """Lay a long table of prices on the clock, one row for each bar and one column for each ticker."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -10,10 +9,9 @@ import pandas as pd
 
 from qtcore.arrays import Floats
 from qtcore.clock import Clock, Day
+from qtcore.data.adjustment import adjusted, adjustment
 from qtcore.data.schedule import BarPlan, plan_bars
 from qtcore.errors import InputError
-
-INTERVAL = re.compile(r"1d|1w|[1-9]\d*(min|h)")
 
 
 class Candles(NamedTuple):
@@ -37,6 +35,8 @@ class Bars:
     candles: Candles
     periods_per_year: float
     clock: Clock
+    adjustment: Floats  # (T, N) the real shares in an adjusted one, at each bar's end
+    first_adjustment: Floats  # (N,) the same at the first bar, whose shares the volume counts
 
 
 def arrange_bars(
@@ -46,11 +46,13 @@ def arrange_bars(
     *,
     interval: str | None = None,
     adjust: bool = True,
+    real_shares: bool = True,
     through: Day | None = None,
 ) -> Bars:
     """Arrange `prices`, merged into bars of `interval` if one is given.
 
     The schedule of daily prices runs on to `through` if that lies beyond their last day.
+    Without `real_shares`, an adjusted share counts as a real one and volume stays as it is.
     """
     prices = prices[prices["ticker"].isin(tickers)]
     if absent := set(tickers) - set(prices["ticker"].unique()):
@@ -58,14 +60,24 @@ def arrange_bars(
     plan = plan_bars(prices, clock, interval, through)
     rows, columns = plan.part_of_row, pd.Index(tickers).get_indexer(prices["ticker"])
     kept = rows >= 0
-    factor = (prices["adj_close"] / prices["close"]).to_numpy() if adjust else 1.0
-    candles = Candles(*np.full((len(Candles._fields), len(plan.bar_of_part), len(tickers)), np.nan))
-    for name, grid in zip(Candles._fields, candles, strict=True):
-        values = prices[name].to_numpy(float) * (1.0 if name == "volume" else factor)
-        grid[rows[kept], columns[kept]] = values[kept]
+    table = adjusted(prices) if adjust else prices
+
+    def grid(values: pd.Series) -> Floats:
+        cells = np.full((len(plan.bar_of_part), len(tickers)), np.nan)
+        cells[rows[kept], columns[kept]] = values.to_numpy(float)[kept]
+        return cells
+
+    candles = Candles(*(grid(table[name]) for name in Candles._fields))
+    factors = np.ones(candles.close.shape)
+    if adjust and real_shares:
+        factors = pd.DataFrame(grid(adjustment(prices))).ffill().bfill().to_numpy()
+        # Counted in the shares of each ticker's first bar, which no later split can change.
+        candles = candles._replace(volume=candles.volume * (factors[0] / factors))
+    first_factors = factors[0]
     if len(plan.schedule) < len(plan.bar_of_part):
         candles = _merge(candles, plan)
-    return Bars(plan.schedule, candles, plan.periods_per_year, plan.clock)
+        factors = pd.DataFrame(factors).groupby(plan.bar_of_part).last().to_numpy()
+    return Bars(plan.schedule, candles, plan.periods_per_year, plan.clock, factors, first_factors)
 
 
 def _merge(parts: Candles, plan: BarPlan) -> Candles:

@@ -5,8 +5,8 @@ import pandas as pd
 import talib
 
 from qtcore.arrays import Floats
+from qtcore.compiling import kernel
 from qtcore.data.bars import Candles
-from qtcore.execution.kernel import kernel
 
 
 def heikin_ashi(candles: Candles) -> dict[str, Floats]:

@@ -13,6 +13,7 @@ import pandas as pd
 
 from qtcore.arrays import Flags, Floats
 from qtcore.clock import Clock
+from qtcore.data.adjustment import adjusted
 
 REMEDIES = {
     "impossible bars": "Correct the rows, or check that all four prices are adjusted alike.",
@@ -88,14 +89,11 @@ def find_price_faults(
 def _by_ticker(prices: pd.DataFrame, clock: Clock, adjust: bool) -> pd.DataFrame:
     """The bars as they will be traded, with each ticker's together and in order."""
     times = prices["date"] if "date" in prices else prices["timestamp"]
-    bars = prices.assign(ticker=prices["ticker"].astype("category"))
+    bars = (adjusted(prices) if adjust else prices).astype({"ticker": "category"})
     if "timestamp" in prices:
         bars["date"] = times.dt.tz_convert(clock.zone).dt.tz_localize(None).dt.normalize()
     for name in ("split", "dividend"):
         bars[name] = bars.get(name, np.nan)
-    if adjust:
-        for name in ("open", "high", "low", "close", "dividend"):
-            bars[name] = bars[name] * (prices["adj_close"] / prices["close"])
     order = np.lexsort((pd.DatetimeIndex(times).asi8, bars["ticker"].cat.codes))
     return bars.take(order).reset_index(drop=True)
 

@@ -32,3 +32,13 @@ def arrange_scores(
 def with_news(features: pd.DataFrame) -> pd.DataFrame:
     """The rows that stand for news. Those with `articles = 0` only say that there was none."""
     return features[features["articles"] != 0] if "articles" in features else features
+
+
+def without_placeholders(features: pd.DataFrame) -> pd.DataFrame:
+    """The table with NaN for the zeros of rows without articles, which must dilute no score."""
+    if "articles" not in features:
+        return features
+    scores, quiet = features.select_dtypes("number"), features["articles"] == 0
+    return features.assign(
+        **{name: column.mask(quiet & (column == 0)) for name, column in scores.items()}
+    )

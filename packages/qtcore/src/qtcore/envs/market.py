@@ -5,11 +5,11 @@ from typing import Any
 import numpy as np
 
 from qtcore.arrays import Flags, Floats, Integers
+from qtcore.compiling import kernel
 from qtcore.data.panel import Panel
 from qtcore.envs.observations import Observer, Scaling
 from qtcore.envs.rewards import Reward, Step
 from qtcore.envs.rules import Rules
-from qtcore.execution.kernel import kernel
 from qtcore.execution.ledger import Ledger
 
 
@@ -33,7 +33,8 @@ class Market:
         self.scaling = scaling or Scaling.fit(self.panel)
         self.ledger = Ledger(self.panel, rules, copies)
         self.observer = Observer(self.panel, self.scaling, rules.window)
-        self.action_space = rules.action_space(len(panel.tickers))
+        self.action_rule = rules.action_rule
+        self.action_space = self.action_rule.space(len(panel.tickers))
         self.reward = reward or rules.make_reward(self.ledger, self.scaling.volatility)
         self.training = scaling is None
         longest = rules.episode_length if self.training else None
@@ -66,7 +67,7 @@ class Market:
         if self.ended:
             raise RuntimeError("An episode has ended or not begun. Reset it before the next step.")
         ledger, accounts, ready = self.ledger, self.ledger.accounts, self.observer.ready
-        ledger.step(self.rules.orders(actions, ledger, ready))
+        ledger.step(self.action_rule.orders(actions, ledger, ready))
         rewards = self.reward(Step(accounts.returns, self.age, actions, ledger, ready))
         self.ended = _advance(
             self.age,

@@ -7,9 +7,9 @@ import numpy as np
 from pydantic import BaseModel
 
 from qtcore.arrays import Floats, Integers
+from qtcore.compiling import kernel
 from qtcore.data.panel import Panel
 from qtcore.errors import InputError
-from qtcore.execution.kernel import kernel
 from qtcore.execution.ledger import Ledger
 
 LIMIT = 5.0
@@ -18,12 +18,13 @@ MIN_VOLATILITY = 1e-4
 
 
 class Scaling(BaseModel):
-    """Each column's mean and spread over a training period, pooled over its tickers."""
+    """Each column's mean and standard deviation over a training period, pooled over its tickers."""
 
     indicators: list[str]
     news: list[str]
+    context: list[str] = []
     mean: list[float]
-    spread: list[float]  # 0 for a column that never varied
+    deviation: list[float]  # 0 for a column that never varied
     volatility: float  # of an equal-weight portfolio, for one bar
 
     @classmethod
@@ -32,9 +33,11 @@ class Scaling(BaseModel):
         ready = panel.ready(rows)
         moments = [
             (values.mean(dtype=float), values.std(dtype=float) if np.ptp(values) else 0.0)
-            for block in (panel.indicators, panel.news)
+            if values.size
+            else (0.0, 0.0)
+            for block in (panel.indicators, panel.news, panel.context)
             for column in np.moveaxis(block[rows], 2, 0)
-            for values in [column[ready]]
+            for values in [column[ready & ~np.isnan(column)]]
         ]
         prices = panel.last_price[rows]
         moves = np.where(ready[:-1], prices[1:] / prices[:-1] - 1, 0)
@@ -42,8 +45,9 @@ class Scaling(BaseModel):
         return cls(
             indicators=panel.indicator_names,
             news=panel.news_names,
+            context=panel.context_names,
             mean=[mean for mean, _ in moments],
-            spread=[spread for _, spread in moments],
+            deviation=[deviation for _, deviation in moments],
             volatility=max(market.std() if market.size else 0.0, MIN_VOLATILITY),
         )
 
@@ -51,17 +55,19 @@ class Scaling(BaseModel):
         """The z-scores (T, N, F) of `rows`, clipped, and 0 where a value is missing."""
         absent = [name for name in self.indicators if name not in panel.indicator_names]
         absent += [name for name in self.news if name not in panel.news_names]
+        absent += [name for name in self.context if name not in panel.context_names]
         if absent:
             raise InputError(
                 f"The agent was trained on {', '.join(absent)}, which this market lacks. "
-                "Give the same kind of features and indicators as in training."
+                "Give the same kind of features, context and indicators as in training."
             )
         sources = [(panel.indicators, panel.indicator_names.index(n)) for n in self.indicators]
         sources += [(panel.news, panel.news_names.index(name)) for name in self.news]
+        sources += [(panel.context, panel.context_names.index(name)) for name in self.context]
         scaled = np.stack([block[rows, :, column] for block, column in sources], axis=2)
         scaled -= np.array(self.mean, np.float32)
         # What never varied in training taught the agent nothing, so it stays hidden.
-        scaled *= np.array([1 / spread if spread else 0 for spread in self.spread], np.float32)
+        scaled *= np.array([1 / size if size else 0 for size in self.deviation], np.float32)
         scaled[~np.isfinite(scaled)] = 0
         return np.ascontiguousarray(scaled.clip(-LIMIT, LIMIT, out=scaled))
 
@@ -69,8 +75,8 @@ class Scaling(BaseModel):
 class Observer:
     """Builds observations for the period that `panel` trades.
 
-    An observation is one block for each ticker: its scaled indicators and news for each of the
-    last `window` decisions, oldest first, then its weight in the account and the share of cash.
+    An observation is one block for each ticker: its scaled indicators, news and context for each
+    of the last `window` decisions, oldest first, then its weight and the account's share of cash.
     """
 
     def __init__(self, panel: Panel, scaling: Scaling, window: int) -> None:
@@ -84,8 +90,10 @@ class Observer:
         self.space = observation_space(tickers, window, columns)
 
     def __call__(self, ledger: Ledger) -> Floats:
-        row, cash, shares = ledger.accounts[:3]
-        return _observe(self.features, self.window, row, cash, shares, ledger.last_price)
+        accounts, prices = ledger.accounts, ledger.last_price
+        return _observe(
+            self.features, self.window, accounts.row, accounts.cash, accounts.shares, prices
+        )
 
 
 def observation_space(tickers: int, window: int, columns: int) -> gymnasium.spaces.Box[Any]:

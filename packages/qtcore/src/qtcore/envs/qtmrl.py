@@ -1,5 +1,6 @@
 """The QTMRL environment (arXiv 2508.20467), as rules on the one ledger."""
 
+from dataclasses import dataclass
 from functools import partial
 from typing import Any, ClassVar, Literal
 
@@ -10,25 +11,67 @@ from pydantic import Field
 from qtcore.arrays import Flags, Floats
 from qtcore.data.bars import Candles
 from qtcore.data.indicators import qtmrl_indicators
+from qtcore.envs.actions import ActionRule
 from qtcore.envs.rewards import DifferentialSharpe, Reward, Step, plain_return
 from qtcore.envs.rules import Rules
+from qtcore.execution.kernel import ROUNDING
 from qtcore.execution.ledger import Ledger
 
+# With fractions, halving a holding would never end it. Below this share of the account it is sold.
+REMNANT = 1e-3
 
-class QTMRLRules(Rules):
+
+@dataclass(frozen=True)
+class BuyOrSell(ActionRule):
     """One bit for each ticker: 1 buys and 0 sells.
 
     A purchase spends `buy_share` of the cash at the decision, and a sale sells `sell_share` of the
-    holding, rounded up. The paper's single integer, whose bit i is ticker i's, works too. The
-    `reward` is paid less `invalid_penalty` times the share of the tickers whose action came to
-    nothing: a sale without a holding, or a purchase without the cash for a share.
+    holding, rounded up to a lot. The paper's single integer, whose bit i is ticker i's, works too.
+    """
+
+    names: ClassVar = ("sell", "buy")
+
+    buy_share: float
+    sell_share: float
+
+    def space(self, tickers: int) -> gymnasium.spaces.MultiBinary:
+        return gymnasium.spaces.MultiBinary(tickers)
+
+    def orders(self, actions: Any, ledger: Ledger, ready: Flags) -> Floats:
+        accounts, shares = ledger.accounts, ledger.accounts.shares
+        if actions.ndim == 1:
+            # As Python's integers, which have a bit for any number of tickers.
+            bits = np.arange(shares.shape[1], dtype=object)
+            actions = actions.astype(object)[:, None] >> bits & 1
+        if actions.shape != shares.shape:
+            raise ValueError(f"Give one bit for each of {shares.shape[1]} ticker(s).")
+        tradable = ready[accounts.row]
+        price = np.where(tradable, ledger.last_price[accounts.row], np.inf)
+        bought = self.buy_share * np.maximum(accounts.cash, 0)[:, None] / price
+        sold = self.sell_share * shares
+        if (lot := ledger.lots()) is None:
+            sold = np.where(
+                sold * ledger.last_price[accounts.row] < REMNANT * accounts.equity[:, None],
+                shares,
+                sold,
+            )
+        else:
+            bought = np.floor(bought / lot + ROUNDING) * lot
+            sold = np.ceil(sold / lot - ROUNDING) * lot
+        return np.where(actions.astype(bool), bought, -sold * tradable)
+
+
+class QTMRLRules(Rules):
+    """The agent buys or sells each ticker at every bar.
+
+    The `reward` is paid less `invalid_penalty` times the share of the tickers whose action came to
+    nothing: a sale without a holding, or a purchase without cash.
 
     The paper rewards the return. With no way to stand still, an agent paid so buys as readily as it
     sells on a day without an edge, which adds risk and no return.
     """
 
     paper: ClassVar = {"fill": "close", "reward": "return"}
-    action_names: ClassVar = ("sell", "buy")
     default_algorithm: ClassVar = "a2c"
 
     env: Literal["qtmrl"] = "qtmrl"
@@ -42,22 +85,9 @@ class QTMRLRules(Rules):
     def indicators(self, candles: Candles) -> dict[str, Floats]:
         return qtmrl_indicators(candles)
 
-    def action_space(self, tickers: int) -> gymnasium.spaces.MultiBinary:
-        return gymnasium.spaces.MultiBinary(tickers)
-
-    def orders(self, actions: Any, ledger: Ledger, ready: Flags) -> Floats:
-        row, cash, shares = ledger.accounts[:3]
-        if actions.ndim == 1:
-            # As Python's integers, which have a bit for any number of tickers.
-            actions = (
-                actions.astype(object)[:, None] >> np.arange(shares.shape[1], dtype=object) & 1
-            )
-        if actions.shape != shares.shape:
-            raise ValueError(f"Give one bit for each of {shares.shape[1]} ticker(s).")
-        price = np.where(ready[row], ledger.last_price[row], np.inf)
-        bought = np.floor(self.buy_share * cash[:, None] / price)
-        sold = np.ceil(self.sell_share * shares) * ready[row]
-        return np.where(actions.astype(bool), bought, -sold)
+    @property
+    def action_rule(self) -> ActionRule:
+        return BuyOrSell(self.buy_share, self.sell_share)
 
     def make_reward(self, ledger: Ledger, volatility: float) -> Reward:
         sharpe = DifferentialSharpe(len(ledger.accounts.row), volatility)

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from qtcore.arrays import Flags, Floats, Integers
-from qtcore.execution.kernel import kernel
+from qtcore.compiling import kernel
 from qtcore.execution.ledger import Ledger
 
 WARM_UP = 30

@@ -8,15 +8,18 @@ import numpy as np
 from qtcore.arrays import Floats
 from qtcore.clock import SESSIONS_PER_YEAR
 from qtcore.data.panel import Panel
-from qtcore.envs.rules import Rules
-from qtcore.execution.backtesting import Record, Trader, backtest
+from qtcore.execution.backtesting import Backtest, Trader, backtest
+from qtcore.execution.terms import Terms
 
 # Equal returns can differ by a rounding error, which is no risk to divide by.
 FLAT = 1e-12
 TAIL = 0.05
 
+# A yearly interest rate, as one number or as one for each bar.
+Rate = float | Floats
 
-def measure(record: Record, periods_per_year: float, risk_free: float = 0.0) -> dict[str, float]:
+
+def measure(record: Backtest, periods_per_year: float, risk_free: Rate = 0.0) -> dict[str, float]:
     """Every measure of a back-test, in the order of `metrics.csv`."""
     returns = record.returns
     yearly_volatility = volatility(returns, periods_per_year)
@@ -41,12 +44,14 @@ def measure(record: Record, periods_per_year: float, risk_free: float = 0.0) -> 
     return {name: float(value) for name, value in measures.items()}
 
 
-def backtested_sharpe(panel: Panel, terms: Rules, trader: Trader) -> float:
+def backtested_sharpe(panel: Panel, terms: Terms, trader: Trader) -> float:
     """The Sharpe ratio that `trader` earns in the period of `panel`."""
-    return float(sharpe_ratio(backtest(panel, terms, trader).returns, panel.periods_per_year))
+    returns, rates = backtest(panel, terms, trader).returns, panel.risk_free[panel.first :]
+    rates = np.nan_to_num(rates) * (not terms.conventions)
+    return float(sharpe_ratio(returns, panel.periods_per_year, rates))
 
 
-def excess_returns(returns: Floats, periods_per_year: float, risk_free: float) -> Floats:
+def excess_returns(returns: Floats, periods_per_year: float, risk_free: Rate) -> Floats:
     """Returns less each bar's part of a yearly rate."""
     return returns - ((1 + risk_free) ** (1 / periods_per_year) - 1)
 
@@ -66,15 +71,16 @@ def volatility(returns: Floats, periods_per_year: float) -> Floats:
     return returns.std(axis=-1, ddof=1) * periods_per_year**0.5
 
 
-def sharpe_ratio(returns: Floats, periods_per_year: float, risk_free: float = 0.0) -> Floats:
+def sharpe_ratio(returns: Floats, periods_per_year: float, risk_free: Rate = 0.0) -> Floats:
     """The annualised mean excess return over its standard deviation, or 0 if that is 0."""
-    mean = excess_returns(returns, periods_per_year, risk_free).mean(axis=-1)
-    deviation = returns.std(axis=-1, ddof=1)
+    excess = excess_returns(returns, periods_per_year, risk_free)
+    mean, deviation = excess.mean(axis=-1), excess.std(axis=-1, ddof=1)
+    deviation = np.where(returns.std(axis=-1) > FLAT, deviation, 0)
     ratio = np.divide(mean, deviation, out=np.zeros_like(mean), where=deviation > FLAT)
     return ratio * periods_per_year**0.5
 
 
-def sortino_ratio(returns: Floats, periods_per_year: float, risk_free: float = 0.0) -> Floats:
+def sortino_ratio(returns: Floats, periods_per_year: float, risk_free: Rate = 0.0) -> Floats:
     """Like the Sharpe ratio, but only returns below the risk-free rate count as risk."""
     moves = np.any(returns != 0, axis=-1, keepdims=True)
     excess = np.where(moves, excess_returns(returns, periods_per_year, risk_free), 0.0)
@@ -108,7 +114,7 @@ def hit_rate(returns: Floats) -> Floats:
     return np.sum(returns > 0, axis=-1) / np.maximum(np.sum(returns != 0, axis=-1), 1)
 
 
-def outperformance_rate(record: Record) -> float:
+def outperformance_rate(record: Backtest) -> float:
     """Of the price moves from one fill to the next, the share that the account was right about.
 
     Long is right before a rise, and short or out is right before a fall.
@@ -119,7 +125,7 @@ def outperformance_rate(record: Record) -> float:
     return right.sum() / max(moved.sum(), 1)
 
 
-def turnover(record: Record) -> Floats:
+def turnover(record: Backtest) -> Floats:
     """The value bought and sold in each bar, over the account's value at the close before."""
     traded = np.abs(record.traded * record.prices).sum(axis=1)
     before = np.concatenate([[record.starting_cash], record.equity[:-1]])

@@ -1,4 +1,4 @@
-"""Was it luck? Tests of the difference between two strategies, and of one Sharpe ratio."""
+"""Tests of the difference between two strategies, and of one Sharpe ratio."""
 
 import math
 from collections.abc import Sequence
@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from scipy.special import ndtr, ndtri, stdtr, stdtrit
 
 from qtcore.arrays import Floats, Integers
-from qtcore.evaluation.metrics import FLAT, excess_returns, sharpe_ratio
+from qtcore.evaluation.metrics import FLAT, Rate, excess_returns, sharpe_ratio
 
 LEVEL = 0.05
 POWER = 0.8
@@ -36,7 +36,8 @@ class Sharpes(NamedTuple):
 class Difference(NamedTuple):
     """A difference in mean Sharpe ratio, its 95% interval, and its two-sided p-value.
 
-    The standard error has two independent parts: the luck of the days, and that of the seeds.
+    The standard error has two independent parts: the sampling error of the days, and the variance
+    between seeds.
     """
 
     estimate: float
@@ -53,7 +54,7 @@ class Significance(NamedTuple):
 
 
 def compare_sharpes(
-    returns: Floats, against: Floats, periods_per_year: float, risk_free: float = 0.0
+    returns: Floats, against: Floats, periods_per_year: float, risk_free: Rate = 0.0
 ) -> Difference:
     """Test whether two strategies' Sharpe ratios differ. Returns are (T,), or (seeds, T)."""
     ours, theirs = (
@@ -62,20 +63,19 @@ def compare_sharpes(
     return sharpe_difference(ours, theirs)
 
 
-def resample_sharpes(returns: Floats, periods_per_year: float, risk_free: float = 0.0) -> Sharpes:
+def resample_sharpes(returns: Floats, periods_per_year: float, risk_free: Rate = 0.0) -> Sharpes:
     """Circular block bootstrap of the Sharpe ratio of `returns`, shaped (T,) or (seeds, T)."""
     returns = np.atleast_2d(np.asarray(returns, np.float64))
     bars = returns.shape[1]
     starts, counts = _resampling(bars)
-    powers = np.vstack([np.ones(bars), returns, returns**2])
+    excess = excess_returns(returns, periods_per_year, risk_free)
+    excess *= returns.std(axis=1, keepdims=True) > FLAT  # a flat account's ratio is 0
+    powers = np.vstack([np.ones(bars), excess, excess**2])
     sums = counts @ np.add.reduceat(powers, starts, axis=1).T
     mean, mean_square = np.hsplit(sums[:, 1:] / sums[:, :1], 2)
     variance = (mean_square - mean**2) * bars / (bars - 1)
     moves = variance > FLAT * mean_square + FLAT**2
-    excess = excess_returns(mean, periods_per_year, risk_free)
-    resampled = np.where(
-        moves, excess * np.sqrt(periods_per_year / np.where(moves, variance, 1)), 0
-    )
+    resampled = np.where(moves, mean * np.sqrt(periods_per_year / np.where(moves, variance, 1)), 0)
     return Sharpes(sharpe_ratio(returns, periods_per_year, risk_free), resampled, bars)
 
 
@@ -90,19 +90,19 @@ def sharpe_difference(ours: Sharpes, theirs: Sharpes) -> Difference:
     blocks = ours.bars / _block_length(ours.bars)
     resampled = ours.resampled.mean(axis=1) - theirs.resampled.mean(axis=1)
     days = float(resampled.var()) * blocks / (blocks - 1)
-    seeds, unsteadiness = 0.0, days**2 / (blocks - 1)
+    seeds, welch_terms = 0.0, days**2 / (blocks - 1)
     for side in (ours, theirs):
         if (count := len(side.observed)) > 1:
             between = side.observed.var(ddof=1) / count
-            # Seeds also differ by their own luck on these days, which `days` has counted already.
-            own_luck = (side.resampled - side.resampled.mean(axis=0)).var(axis=1, ddof=1).mean()
-            seeds += max(between - own_luck / count, 0.0)
-            unsteadiness += between**2 / (count - 1)
+            # Seeds also differ by their own sampling error, which `days` has counted already.
+            own_error = (side.resampled - side.resampled.mean(axis=0)).var(axis=1, ddof=1).mean()
+            seeds += max(between - own_error / count, 0.0)
+            welch_terms += between**2 / (count - 1)
 
     error = math.sqrt(days + seeds)
     if error < SAME_SHARPE:
         return Difference(estimate, estimate, estimate, 1.0, 0.0, 0.0)
-    freedom = max(error**4 / unsteadiness, 1.0)
+    freedom = max(error**4 / welch_terms, 1.0)
     margin = float(stdtrit(freedom, 1 - LEVEL / 2)) * error
     p_value = float(2 * stdtr(freedom, -abs(estimate) / error))
     return Difference(
@@ -146,7 +146,7 @@ def deflated_sharpe(
     returns: Floats,
     periods_per_year: float,
     trial_sharpes: Sequence[float] = (),
-    risk_free: float = 0.0,
+    risk_free: Rate = 0.0,
 ) -> float:
     """The confidence that the true Sharpe ratio beats the best of so many trials without skill.
 
@@ -164,7 +164,7 @@ def deflated_sharpe(
 
 
 def luckiest_sharpe(trial_sharpes: Sequence[float]) -> float:
-    """The expected best of as many trials without skill, with the same spread."""
+    """The expected best of as many trials without skill, with the same variance."""
     if (trials := len(trial_sharpes)) < 2:
         return 0.0
     gamma = np.euler_gamma

@@ -8,16 +8,19 @@ import pandas as pd
 
 from qtcore.arrays import Floats
 from qtcore.data.panel import Panel
-from qtcore.envs.rules import Rules
 from qtcore.errors import InputError
 from qtcore.execution.ledger import Ledger
+from qtcore.execution.terms import Terms
+
+# Stands for the account's cash among the trades. Tickers are in upper case.
+CASH = "cash"
 
 # Gives the orders (1, N) for the ledger's next row.
 Trader = Callable[[Ledger], Floats]
 
 
 @dataclass(frozen=True)
-class Record:
+class Backtest:
     """An account's T bars: its `equity` and `cash` at each close, and (T, N) tables."""
 
     dates: pd.DatetimeIndex
@@ -25,10 +28,11 @@ class Record:
     starting_cash: float
     equity: Floats
     cash: Floats
+    interest: Floats  # on the cash, negative if paid
     shares: Floats  # held at the close
     close: Floats
     traded: Floats  # negative for a sale
-    prices: Floats  # of the fills, with slippage
+    prices: Floats  # of the fills, with slippage and impact
     fees: Floats
 
     @property
@@ -43,25 +47,49 @@ class Record:
         return np.divide(holdings, value, out=np.zeros_like(holdings), where=value > 0)
 
     def trades(self) -> pd.DataFrame:
-        """One row for each fill. A borrow fee on a day without one is a row of 0 shares."""
-        bars, tickers = cells = np.nonzero((self.traded != 0) | (self.fees != 0))
+        """One row for each fill, from which the account can be replayed.
+
+        A borrow fee on a day without a fill is a row of 0 shares. So is interest, under the ticker
+        "cash", whose cost is negative when it is earned.
+        """
+        traded, prices, fees, tickers = self.traded, self.prices, self.fees, self.tickers
+        if self.interest.any():
+            traded, prices = (np.pad(table, [(0, 0), (0, 1)]) for table in (traded, prices))
+            fees, tickers = np.column_stack([fees, -self.interest]), [*tickers, CASH]
+        bars, columns = cells = np.nonzero((traded != 0) | (fees != 0))
+        shares = traded[cells]
+        whole = (shares == np.trunc(shares)).all() and np.abs(shares).max(initial=0) < 2**53
         return pd.DataFrame(
             {
                 "date": self.dates[bars],
-                "ticker": pd.Index(self.tickers)[tickers],
-                "shares": self.traded[cells].astype(np.int64),
-                "price": self.prices[cells],
-                "cost": self.fees[cells],
+                "ticker": pd.Categorical.from_codes(columns, tickers),
+                "shares": shares.astype(np.int64) if whole else shares,
+                "price": prices[cells],
+                "cost": fees[cells],
             }
         )
 
 
-def backtest(panel: Panel, rules: Rules, trader: Trader) -> Record:
-    """Let `trader` trade the period of `panel` from the starting cash."""
-    ledger = Ledger(panel, rules)
-    accounts, quotes = ledger.accounts, ledger.quotes
-    equity, cash = np.empty((2, ledger.length))
-    shares, traded, fees = np.empty((3, ledger.length, len(panel.tickers)))
+def backtest(panel: Panel, terms: Terms, trader: Trader) -> Backtest:
+    """Let a trader trade a period from the starting cash.
+
+    Parameters
+    ----------
+    panel
+        The period, as `Panel.between` gives it.
+    terms
+        The broker's terms, or a market's rules, which include them.
+    trader
+        From a model's `trader`, or from `follow`.
+
+    Returns
+    -------
+    The account at each bar, and its trades.
+    """
+    ledger = Ledger(panel, terms)
+    accounts = ledger.accounts
+    equity, cash, interest = np.empty((3, ledger.length))
+    shares, traded, prices, fees = np.empty((4, ledger.length, len(panel.tickers)))
     for row in range(ledger.length):
         orders = np.ascontiguousarray(trader(ledger), dtype=np.float64)
         if orders.shape != accounts.shares.shape or not np.isfinite(orders).all():
@@ -71,17 +99,18 @@ def backtest(panel: Panel, rules: Rules, trader: Trader) -> Record:
             )
         ledger.step(orders)
         equity[row], cash[row] = accounts.equity[0], accounts.cash[0]
-        shares[row], traded[row], fees[row] = accounts.shares, accounts.traded, accounts.fees
-    slippage = np.sign(traded) * quotes.has_bar * ledger.terms.slippage
-    return Record(
+        shares[row], traded[row] = accounts.shares, accounts.traded
+        prices[row], fees[row], interest[row] = accounts.prices, accounts.fees, accounts.interest[0]
+    return Backtest(
         dates=panel.dates,
         tickers=panel.tickers,
-        starting_cash=rules.cash,
+        starting_cash=terms.cash,
         equity=equity,
         cash=cash,
+        interest=interest,
         shares=shares,
-        close=quotes.close,
+        close=ledger.quotes.close,
         traded=traded,
-        prices=quotes.fill[:-1] * (1 + slippage),
+        prices=prices,
         fees=fees,
     )

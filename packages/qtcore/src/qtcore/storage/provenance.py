@@ -66,8 +66,10 @@ def provenance_path(features: Path) -> Path:
     return features.with_name(features.name + SUFFIX)
 
 
-def read_provenance(features: Path) -> list[Provenance]:
+def read_provenance(features: Path | list[Path]) -> list[Provenance]:
     """The records beside a feature file, or in a folder of them. Users' own files have none."""
+    if isinstance(features, list):
+        return [record for path in features for record in read_provenance(path)]
     paths = features.glob(f"*{SUFFIX}") if features.is_dir() else [provenance_path(features)]
     records = []
     for path in sorted(filter(Path.exists, paths)):

@@ -22,9 +22,12 @@ class History:
     step: int  # decisions already taken in this period
     candles: Candles  # (bars, N), NaN where a ticker had no bar
     close: Floats  # (bars, N), with the last close carried over a missing bar
-    listed: Flags  # (N,) whether each ticker has the latest bar
+    listed: Flags  # (N,) whether each ticker has the latest bar, and is a member
+    member: Flags  # (N,) whether each is in the universe, and above its floors
     news: dict[str, Floats]  # (decisions, N) for each feature
+    context: dict[str, Floats]  # likewise, with NaN where a value is unknown or stale
     weights: Floats  # (N,) the account now
+    risk_free: float  # a year
     periods_per_year: float
 
 
@@ -34,11 +37,29 @@ Strategy = Callable[[History], ArrayLike | Mapping[str, float] | None]
 
 
 def follow(strategy: Strategy) -> Trader:
-    """The trader that orders whatever brings the account to the strategy's weights."""
+    """Make a trader of a strategy.
+
+    Parameters
+    ----------
+    strategy
+        A function from the `History` of one decision to target weights.
+
+    Returns
+    -------
+    The trader that orders whatever brings the account to those weights. An order that is too large
+    for one fill goes on in the next bars, until the strategy names another weight for its ticker.
+    """
+    goals: Floats | None = None
 
     def trader(ledger: Ledger) -> Floats:
+        nonlocal goals
         weights = _in_order(strategy(_history(ledger)), ledger.panel.tickers)
-        return ledger.orders_for(weights[None])
+        orders, accounts = ledger.orders_for(weights[None]), ledger.accounts
+        if goals is not None and accounts.row[0] > 0:
+            orders = np.where(np.isnan(weights) & ~np.isnan(goals), goals - accounts.shares, orders)
+        unfinished = np.abs(orders) > ledger.quotes.capacity[accounts.row[0]]
+        goals = np.where(unfinished, accounts.shares + orders, np.nan) if unfinished.any() else None
+        return orders
 
     return trader
 
@@ -46,15 +67,18 @@ def follow(strategy: Strategy) -> Trader:
 def _history(ledger: Ledger) -> History:
     panel, step = ledger.panel, int(ledger.accounts.row[0])
     now, lag = panel.first + step, panel.clock.bar_lag
-    news = _read_only(panel.news[: now + 1])
+    news, context = _read_only(panel.news[: now + 1]), _read_only(panel.context[: now + 1])
     return History(
         tickers=panel.tickers,
         step=step,
         candles=Candles(*map(_read_only, panel.candles.take(slice(now + 1 - lag)))),
         close=_read_only(panel.last_price[lag : now + 1]),
-        listed=panel.listed[now].copy(),
+        listed=panel.listed[now] & panel.member[now],
+        member=panel.member[now].copy(),
         news={name: news[:, :, column] for column, name in enumerate(panel.news_names)},
+        context={name: context[:, :, column] for column, name in enumerate(panel.context_names)},
         weights=ledger.weights()[0],
+        risk_free=float(ledger.risk_free[step]),
         periods_per_year=panel.periods_per_year,
     )
 

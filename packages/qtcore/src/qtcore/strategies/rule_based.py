@@ -21,12 +21,14 @@ def buy_and_hold() -> Strategy:
     """Split the cash equally and never sell. A ticker's part waits for its first bar."""
 
     def strategy(history: History) -> Floats | None:
-        waiting = history.weights == 0
+        waiting = (history.weights == 0) & history.member
         if not (waiting & history.listed).any():
             return None
         recent_bar = np.isfinite(history.candles.close[-GONE_AFTER:]).any(axis=0)
         waiting &= recent_bar | np.isnan(history.close[-1])
         part = (1 - history.weights.sum()) / waiting.sum()
+        if not history.member.all():  # a joiner takes no more than its part of what leavers freed
+            part = min(part, _equal_part(history))
         return np.where(waiting & history.listed, part, np.nan)
 
     return strategy
@@ -86,7 +88,7 @@ def random_trades(seed: int | Sequence[int], buy: float = 0.2, sell: float = 0.2
     return strategy
 
 
-def mean_variance(risk_free: float = 0.0) -> Strategy:
+def mean_variance() -> Strategy:
     """Each month, move to the weights that had the best Sharpe ratio over the past year."""
     due = 0
 
@@ -101,7 +103,8 @@ def mean_variance(risk_free: float = 0.0) -> Strategy:
         returns = closes[1:, usable] / closes[:-1, usable] - 1
         weights = np.zeros(len(usable))
         if usable.any():
-            weights[usable] = _best_sharpe_weights(returns, (1 + risk_free) ** (1 / year) - 1)
+            risk_free = (1 + history.risk_free) ** (1 / year) - 1
+            weights[usable] = _best_sharpe_weights(returns, risk_free)
         return weights
 
     return strategy
@@ -114,7 +117,7 @@ def in_or_out(history: History, buy: Flags, sell: Flags) -> Floats:
 
 
 def _equal_part(history: History) -> float:
-    return 1 / max(int(np.sum(history.listed | (history.weights != 0))), 1)
+    return 1 / max(int(np.sum(history.listed | (history.member & (history.weights != 0)))), 1)
 
 
 def _best_sharpe_weights(returns: Floats, risk_free: float) -> Floats:

@@ -97,6 +97,7 @@ class Agent(Model):
             if stored["format_version"] == 1:
                 stored["market"] = market_of_format_1(stored["market"])
                 stored["agent"] = settings_of_format_1(stored["agent"], len(stored["tickers"]))
+                stored["scaling"]["deviation"] = stored["scaling"].pop("spread")
             rules, keys = market_rules(**stored["market"]), stored["agent"]
             keys.pop("seeds", None)
             settings = SETTINGS[keys["algorithm"]].model_validate(keys)
@@ -127,7 +128,7 @@ def ensemble_trader(agents: Sequence[Agent], panel: Panel) -> Trader:
         observations = observer(ledger)
         actions = np.stack([agent.act(observations) for agent in agents])
         action = actions.mean(axis=0) if continuous else _vote(actions)
-        return ledger.placeable(lead.rules.orders(action, ledger, observer.ready))
+        return ledger.placeable(lead.rules.action_rule.orders(action, ledger, observer.ready))
 
     return trader
 

@@ -74,7 +74,7 @@ def make_policy(
     # A real optimiser would import torch's compiler, which takes longer than a back-test.
     options["optimizer_class"] = lambda *_, **__: None
     seen = input_space(inputs) if inputs else observation_space(tickers, rules.window, columns)
-    return policy(seen, rules.action_space(tickers), ConstantSchedule(0), **options)
+    return policy(seen, rules.action_rule.space(tickers), ConstantSchedule(0), **options)
 
 
 def _policy(settings: AgentSettings, tickers: int, window: int) -> tuple[Any, dict[str, Any]]:
@@ -109,7 +109,8 @@ def _adam(
     """Adam with an L2 penalty in the loss and decoupled weight decay. Torch's has one or other."""
     optimizer = torch.optim.Adam(
         parameters,
-        **options | {"eps": 1e-5},
+        **options,
+        eps=1e-5,
         fused=True,
         weight_decay=l2 or weight_decay,
         decoupled_weight_decay=not l2,

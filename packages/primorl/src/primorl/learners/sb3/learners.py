@@ -41,6 +41,10 @@ class SB3Learner(AgentSettings, Learner):
 
         return ensemble_trader(cast(Sequence[Agent], models), panel)
 
+    @property
+    def any_tickers(self) -> bool:
+        return self.shared
+
     @classmethod
     def defaults(cls, env: str, keys: dict[str, Any]) -> dict[str, Any]:
         defaults = defaults_in(env, keys["algorithm"], keys.get("preset"))

@@ -142,7 +142,11 @@ def _learn(
         model.policy.load_state_dict(source.policy.state_dict())
         freeze(model.policy, frozen)
     watcher = Watcher(
-        settings.steps, lesson.checkpoints, lesson.width, rules.action_names, training.on_progress
+        settings.steps,
+        lesson.checkpoints,
+        lesson.width,
+        rules.action_rule.names,
+        training.on_progress,
     )
     if monitor is not None:
         watcher.points.append({"steps": 0, "reward": np.nan})

@@ -1,10 +1,9 @@
-"""PrimoRL's own rewards. Each pays the plain return until an episode has 30 to judge it by."""
+"""The reward of the PrimoRL authors' code. It pays the return until an episode has 30."""
 
 import numpy as np
 
 from qtcore.arrays import Floats
-from qtcore.envs.rewards import VOLATILITY_FLOOR, WARM_UP, DifferentialSharpe, Step
-from qtcore.errors import InputError
+from qtcore.envs.rewards import VOLATILITY_FLOOR, WARM_UP, Reward, Step
 from qtcore.execution.ledger import Ledger
 
 
@@ -28,18 +27,5 @@ class SharpeTimesReturn:
         return np.where(step.age < WARM_UP, 1, sharpe) * step.returns
 
 
-class NewsAware:
-    """The differential Sharpe ratio, plus a bonus for holding what the news favours.
-
-    The bonus is the portfolio's weights times each ticker's sentiment, times `weight` of the
-    market's volatility. It shapes learning and never enters the account.
-    """
-
-    def __init__(self, ledger: Ledger, volatility: float, weight: float) -> None:
-        if "sentiment" not in ledger.panel.news_names:
-            raise InputError('The reward "news-aware" needs features with a sentiment column.')
-        self.sharpe = DifferentialSharpe(len(ledger.accounts.row), volatility)
-        self.bonus = weight * volatility
-
-    def __call__(self, step: Step) -> Floats:
-        return self.sharpe(step) + self.bonus * (step.weights * step.news("sentiment")).sum(axis=1)
+def sharpe_times_return(ledger: Ledger, volatility: float, rules: object) -> Reward:
+    return SharpeTimesReturn(len(ledger.accounts.row), volatility, ledger.panel.periods_per_year)

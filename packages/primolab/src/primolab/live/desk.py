@@ -1,0 +1,216 @@
+"""One session's orders from a saved run, by the back-test's own traders and ledger."""
+
+from collections.abc import Collection, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from primolab.live import session as calendar
+from primolab.live.decision import Decision
+from primolab.live.holdings import Cash, check_holdings, share_cash
+from primolab.live.latest import Briefing, LatestData
+from primolab.live.prices import refuse_cold
+from primolab.live.refusals import about, some
+from primolab.live.seats import Seat, choose, choose_seeds
+from primolab.store.saved import SavedRun
+from primolab.study.extensions import Extensions
+from primolab.study.inputs import accounts_of
+from primolab.study.lineup import Contestant, Role
+from qtcore.arrays import Floats
+from qtcore.clock import Day
+from qtcore.errors import InputError
+from qtcore.reading import Source
+
+# Rounding is worth a note once it moves a position by this share of its account.
+NOTABLE_ROUNDING = 0.01
+MAX_LOT = 1e9
+
+
+class Desk:
+    """A run and the latest data, read once for any number of decisions.
+
+    Parameters
+    ----------
+    run
+        A run folder.
+    prices, features
+        The latest data. With neither, the study's own files are read again.
+    extensions
+        The script's own indicators and strategies, if the run had any.
+    accept
+        Findings of the price checks to go on with, as under [audit] in a study.
+    **data
+        `news` and the `model` to score it with, in place of `features`; `companies` and `timezone`
+        as for `primogpt.score`; and a `universe` or `context` in place of the study's own files.
+    """
+
+    def __init__(
+        self,
+        run: SavedRun | str | Path,
+        prices: Source | None = None,
+        features: Source | None = None,
+        *,
+        extensions: Extensions | None = None,
+        accept: Sequence[str] = (),
+        **data: Any,
+    ) -> None:
+        extensions = extensions or Extensions()
+        with about("run"):
+            self.run = run if isinstance(run, SavedRun) else SavedRun(run, extensions.strategies)
+            if self.run.manifest.intraday:
+                raise InputError(
+                    f"{self.run.folder} was trained on intraday bars. Decisions are for daily and "
+                    "weekly runs."
+                )
+        given = data | {"prices": prices, "features": features}
+        self._data = LatestData(self.run.manifest, given, extensions.indicators, accept)
+        self._next = calendar.next_session(self._data.clock)
+        self._borrows = self.run.rules.limits.max_net > 1
+
+    def decide(
+        self,
+        cash: Cash,
+        holdings: Mapping[str, float] | None = None,
+        *,
+        session: Day | None = None,
+        strategy: str | None = None,
+        seed: int | None = None,
+        skip: Collection[str] = (),
+        lot: float | None = None,
+    ) -> Decision:
+        """Decide one session for one account. No order is placed.
+
+        Parameters
+        ----------
+        cash
+            One sum, or each account's own in a run with an account for each ticker.
+        holdings
+            Real shares by ticker, negative if short.
+        session
+            By default, the next.
+        strategy
+            Any strategy of the run. By default, its agent.
+        seed
+            By default, the seeds act together.
+        skip
+            Tickers to leave as they are. They may lack recent bars.
+        lot
+            Orders are multiples of so many shares, and 0 gives fractions. By default it is the
+            run's own lot if that has one, 0 on a market that never closes, and otherwise 1.
+
+        Returns
+        -------
+        The orders in real shares, and what the strategy saw.
+        """
+        run = self.run
+        with about("strategy"):
+            contestant = choose(run, strategy)
+        with about("seed"):
+            seeds = choose_seeds(contestant, seed)
+        if lot is None:
+            lot = run.rules.lot or float(self._data.clock.sessions_per_year != 365)
+        with about("lot"):
+            if not 0 <= lot <= MAX_LOT:
+                raise InputError(f"The lot must be from 0 to {MAX_LOT:,.0f} shares, not {lot}.")
+        if session is None:
+            if calendar.now() >= self._next[1]:
+                self._next = calendar.next_session(self._data.clock)
+            session = self._next[0]
+        skipped = frozenset(name.strip().upper() for name in skip)
+        briefing = self._data.brief(
+            session, skipped, contestant.learner.reads_news, contestant.index
+        )
+        with about("holdings"):
+            shares = check_holdings(holdings or {}, briefing.panel.tickers, run.rules.shorts)
+        with about("prices"):
+            briefing.refuse_unsound(shares != 0)
+        seats = self._seats(briefing, contestant, seeds)
+
+        orders, notes = self._orders(seats, cash, shares, lot)
+        if contestant.role is Role.AGENT:
+            notes += run.manifest.refit_notes(briefing.session)
+        return Decision(
+            session=briefing.session,
+            strategy=contestant.name,
+            shares=orders,
+            seen=briefing.seen,
+            seeds=seeds,
+            trained_through=next(iter(seats.values())).trained_through,
+            notes=briefing.notes + notes,
+        )
+
+    def _seats(self, briefing: Briefing, one: Contestant, seeds: list[int]) -> dict[str, Seat]:
+        if (key := (one.name, *seeds)) not in briefing.seats:
+            run, panel = self.run, briefing.panel
+            if one.learner.trains:
+                with about("prices"):
+                    refuse_cold(panel, run.rules.window)
+                with about("session"):
+                    run.manifest.refuse_seen(briefing.session)
+            accounts = accounts_of(panel.tickers, run.rules.per_ticker)
+            with about("features"):
+                briefing.seats[key] = {
+                    account: Seat(run, one, account, seeds, panel, tickers)
+                    for account, tickers in accounts.items()
+                }
+        return briefing.seats[key]
+
+    def _orders(
+        self, seats: dict[str, Seat], cash: Cash, shares: Floats, lot: float
+    ) -> tuple[dict[str, float], list[str]]:
+        """All accounts' orders by ticker, and a note if rounding has moved a position far."""
+        invested = {name: float(shares[seat.columns] @ seat.prices) for name, seat in seats.items()}
+        with about("cash"):
+            balances = share_cash(cash, invested, borrowed=self._borrows)
+            if sum(balances.values()) + sum(invested.values()) <= 0:
+                raise InputError(
+                    "The account is worth nothing. The cash includes shorts' proceeds."
+                )
+        orders: dict[str, float] = {}
+        moved = []
+        for name, seat in seats.items():
+            held, value = shares[seat.columns], balances[name] + invested[name]
+            sizes = seat.orders(balances[name], held, lot)
+            if lot and lot == int(lot):
+                sizes = np.trunc(sizes.round(6)).astype(np.int64)
+            # A size is rounded at most twice, for its target and for the cash.
+            if value > 0 and 2 * lot * seat.prices.max() > NOTABLE_ROUNDING * value:
+                gaps = np.abs(sizes - seat.orders(balances[name], held, 0)) * seat.prices / value
+                moved += [
+                    f"{seat.panel.tickers[column]} by {gaps[column]:.1%}"
+                    for column in np.flatnonzero(gaps > NOTABLE_ROUNDING)
+                ]
+            orders |= {seat.panel.tickers[one]: sizes[one].item() for one in np.flatnonzero(sizes)}
+        unit = "whole shares" if lot == 1 else f"lots of {lot:g}"
+        note = f"Rounding to {unit} moves {some(moved)} of the account. --lot 0 gives fractions."
+        return orders, [note] if moved else []
+
+
+def decide(
+    run: SavedRun | str | Path,
+    prices: Source | None = None,
+    features: Source | None = None,
+    *,
+    cash: Cash,
+    holdings: Mapping[str, float] | None = None,
+    **options: Any,
+) -> Decision:
+    """Decide one session for one account. No order is placed.
+
+    Parameters
+    ----------
+    run, prices, features
+        As for `Desk`.
+    cash, holdings
+        As for `Desk.decide`.
+    **options
+        Any other option of those two.
+
+    Returns
+    -------
+    The orders in real shares, and what the strategy saw.
+    """
+    own = options.keys() & {"session", "strategy", "seed", "skip", "lot"}
+    choices = {name: options.pop(name) for name in own}
+    return Desk(run, prices, features, **options).decide(cash, holdings, **choices)

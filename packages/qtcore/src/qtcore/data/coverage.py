@@ -1,0 +1,83 @@
+"""Refuse a period for which the inputs are faulty, or missing."""
+
+import math
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+
+from qtcore.clock import MAX_SESSIONS_BEYOND_NEWS, Day
+from qtcore.data.panel import Panel
+from qtcore.errors import InputError
+from qtcore.reading import ImpossibleBars
+
+# No environment's indicators need more bars than this.
+WARM_UP_BARS = 100
+
+
+def refuse_uncovered(features: pd.DataFrame, panel: Panel) -> None:
+    """Refuse a period that reaches so far beyond the features that "no news" would be a guess.
+
+    In a dated universe many tickers are seldom in the news, so there the feed counts as a whole.
+    """
+    listed = panel.eligible[panel.first :]
+    if panel.dated_universe:
+        times = features["available_at"][features["ticker"].isin(panel.tickers)]
+        if times.empty:
+            raise InputError("The features hold nothing for the universe. Score its news.")
+        _refuse_beyond("The features", times.agg(["min", "max"]), panel, listed.any(axis=1))
+        return
+    spans = features.groupby("ticker")["available_at"].agg(["min", "max"])
+    for ticker, rows in zip(panel.tickers, listed.T, strict=True):
+        if ticker in spans.index:
+            _refuse_beyond(f"The features of {ticker}", spans.loc[ticker], panel, rows)
+        elif rows.any():
+            raise InputError(f"The features hold nothing for {ticker}. Score its news, or drop it.")
+
+
+def refuse_faulty_bars(
+    faults: pd.DataFrame, panel: Panel, window: int, end: Day | None = None
+) -> None:
+    """Refuse the first of the `faults` that the period or its warm-up would use.
+
+    `end` is the last day that was asked for, which faulty bars may keep the panel from reaching.
+    """
+    clock, sessions = panel.clock, panel.schedule["session"]
+    lead = math.ceil((WARM_UP_BARS + window) * clock.sessions_per_year / panel.periods_per_year)
+    first = clock.shift(sessions.iloc[panel.first], -lead)
+    members = np.array(panel.tickers)[panel.member[panel.first :].any(axis=0)]
+    used = faults["date"].between(first, pd.Timestamp(end or sessions.iloc[-1]))
+    for message in faults["message"][used & faults["ticker"].isin(members)]:
+        raise ImpossibleBars(message)
+
+
+def refuse_missing_context(panel: Panel) -> None:
+    """Refuse a period without a value of some context column, or with a gap in the rates."""
+    rows = slice(panel.first, None)
+    period = f"from {panel.dates[0]:%Y-%m-%d} to {panel.dates[-1]:%Y-%m-%d}"
+    for name, values in zip(panel.context_names, panel.context[rows].T, strict=True):
+        if np.isnan(values).all():
+            raise InputError(
+                f"The context has no {name} {period}: it starts later, or is stale by then. "
+                "Give more of it, or leave it out."
+            )
+    if (unknown := np.isnan(panel.risk_free[rows])).sum() > MAX_SESSIONS_BEYOND_NEWS:
+        days = panel.dates[unknown]
+        raise InputError(
+            f"The file of risk_free has no rate for {len(days):,} bars from {days[0]:%Y-%m-%d} to "
+            f"{days[-1]:%Y-%m-%d}. Complete it, or give a number."
+        )
+
+
+def _refuse_beyond(what: str, span: pd.Series, panel: Panel, traded: ArrayLike) -> None:
+    if not np.any(traded):
+        return
+    clock, slack = panel.clock, MAX_SESSIONS_BEYOND_NEWS
+    first, last = clock.first_session(span).fillna(clock.sessions()[-1])
+    start, end = panel.schedule["session"].iloc[panel.first :][traded].iloc[[0, -1]]
+    if start < clock.shift(first, -slack) or end > clock.shift(last, slack):
+        raise InputError(
+            f"{what} cover {first:%Y-%m-%d} to {last:%Y-%m-%d}, but the period from "
+            f"{start:%Y-%m-%d} to {end:%Y-%m-%d} reaches more than {slack} sessions beyond them. "
+            "Score more news, or shorten the period."
+        )
