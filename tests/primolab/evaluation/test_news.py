@@ -36,6 +36,7 @@ def test_only_the_test_period_counts():
 def test_rows_with_dates_get_the_result_one_session_later(tmp_path):
     market = simulate_market(20, 500, sharpe=0)
     tables = {"data": {"train": market.sessions[[0, 99]].date.tolist()}, "agent": {}}
+    tables["compare"] = {"baselines": ["buy-and-hold"]}
     inputs = inputs_on(market, late_rows(market, 0.06), market={"cost_bps": 0}, **tables)
 
     def entries(inputs):

@@ -72,7 +72,8 @@ def test_no_price_after_the_end_is_used(market):
 def test_only_members_and_rows_with_news_count(market):
     spells = pd.DataFrame({"ticker": ["SIM1", "SIM2", "GONE"], "start_date": "2020-01-02"})
     spells["end_date"] = [None, str(market.sessions[100].date()), None]
-    features = market.features.assign(articles=np.where(market.features.index < 60, 0, 2))
+    features = market.features.assign(articles=2)
+    features.iloc[:60, 2:] = 0
     grade = grade_signal(features, market.prices, universe=spells)
     assert grade.signal["observations"].max() == 390 + 90
     assert grade.warnings == ["1 ticker had to be left out for lack of prices: GONE."]

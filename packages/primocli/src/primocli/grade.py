@@ -9,6 +9,7 @@ import typer
 import primogpt
 import primolab
 from primocli.options import (
+    AllowUnknownPrompt,
     DayTokens,
     End,
     Exchange,
@@ -69,6 +70,7 @@ def grade(
     fill: Fill = "next-open",
     soft: Soft = False,
     day_tokens: DayTokens = None,
+    allow_unknown_prompt: AllowUnknownPrompt = False,
     exchange: Exchange = "XNYS",
     timezone: Timezone = None,
     cache: UseCache = True,
@@ -93,7 +95,13 @@ def grade(
     tables, graded = {}, None
     if model and labels:
         tables["labels"] = primogpt.grade_model(
-            model, labels, soft=soft, day_tokens=day_tokens, cache=cache, **scope
+            model,
+            labels,
+            soft=soft,
+            day_tokens=day_tokens,
+            cache=cache,
+            allow_unknown_prompt=allow_unknown_prompt,
+            **scope,
         )
     elif labels:
         tables["labels"] = primogpt.grade_labels(files[0], labels, **scope)

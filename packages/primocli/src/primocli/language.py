@@ -9,6 +9,7 @@ import typer
 import primogpt
 import primolab
 from primocli.options import (
+    AllowUnknownPrompt,
     Companies,
     DayTokens,
     End,
@@ -44,10 +45,6 @@ KeepDuplicates = Annotated[
 Server = Annotated[
     str | None,
     typer.Option(help="An OpenAI-compatible server. Its key is PRIMO_API_KEY.", metavar="URL"),
-]
-AllowUnknownPrompt = Annotated[
-    bool,
-    typer.Option("--allow-unknown-prompt", help="Accept an adapter that Primo did not train."),
 ]
 
 

@@ -47,6 +47,10 @@ Fill = Annotated[
     Literal["next-open", "close"],
     typer.Option(help="Decide five minutes before the open, or at the close."),
 ]
+AllowUnknownPrompt = Annotated[
+    bool,
+    typer.Option("--allow-unknown-prompt", help="Accept an adapter that Primo did not train."),
+]
 UseCache = Annotated[
     bool, typer.Option("--cache/--no-cache", help="Keep answers, and reuse those kept before.")
 ]

@@ -4,7 +4,15 @@ import pytest
 
 from primolab import audit_study, parse_study
 from primolab.evaluation.audit import audit_inputs
-from qtcore import Clock, InputError, read_features, read_prices, simulate_market, write_table
+from qtcore import (
+    Clock,
+    InputError,
+    read_features,
+    read_prices,
+    read_universe,
+    simulate_market,
+    write_table,
+)
 from qtcore.simulation.markets import KINDS
 from qtcore.storage.provenance import Provenance, provenance_path
 from support.markets import late_rows, write_study
@@ -101,6 +109,48 @@ def test_rows_that_hold_the_next_sessions_news_are_flagged_if_they_bear_only_dat
 def test_degenerate_scores_get_a_remark(market):
     (remark,) = audit(market, features=market.features.assign(sentiment=1)).remarks
     assert "sentiment is always 1" in remark.message
+
+
+@pytest.mark.parametrize(("lag", "flagged"), [(0, []), (-21, ["look-ahead"])])
+def test_context_is_checked_too(market, tmp_path, lag, flagged):
+    write_table(market.prices, tmp_path / "prices.csv")
+    index = market.prices.groupby("date")["close"].mean().shift(lag).dropna()
+    write_table(index.rename("level").reset_index(), tmp_path / "index.csv")
+    data = {"prices": tmp_path / "prices.csv", "context": tmp_path / "index.csv"}
+    study = parse_study({"data": data | {"test": ["2022-06-01", "2023-10-31"]}})
+    assert checks(audit_study(study).findings) == flagged
+
+
+def spells(**ends):
+    table = pd.DataFrame({"ticker": list(ends), "start_date": "2020-01-02"})
+    return read_universe(table.assign(end_date=list(ends.values())))
+
+
+def test_in_a_universe_only_members_count(market):
+    for leaves, flagged in [("2023-02-01", []), ("2023-03-01", ["unadjusted split"])]:
+        universe = spells(SIM1=None, SIM2=leaves, GONE="2022-12-01", EARLIER="2021-01-04")
+        findings, remarks = audit(market, after_split(market, 2), universe=universe)
+        assert checks(findings) == flagged
+        assert "no prices for 1 of its 3 members (GONE)" in str(remarks)
+
+
+def test_in_a_universe_only_the_whole_feeds_silence_is_a_finding(market):
+    features, universe = market.features, spells(SIM1=None, SIM2=None)
+    findings, remarks = audit(
+        market, features=features[features.ticker == "SIM1"], universe=universe
+    )
+    assert findings == []
+    assert (
+        "2 members with prices, 1 have news in the study's periods, on 50.0%" in remarks[0].message
+    )
+    (finding,) = audit(market, features=features.drop(range(600, 660)), universe=universe).findings
+    assert "The whole feed has no news in the 30 sessions" in finding.message
+
+
+def test_a_long_study_without_a_universe_gets_a_remark_on_survivorship():
+    long = simulate_market(2, 900)
+    assert checks(audit(long).remarks) == ["survivorship"]
+    assert "survivorship" not in checks(audit(long, universe=spells(SIM1=None, SIM2=None)).remarks)
 
 
 def after_split(market, ratio, columns=PRICES):

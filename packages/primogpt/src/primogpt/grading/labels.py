@@ -45,11 +45,26 @@ def grade_model(
     soft: bool = False,
     day_tokens: int | None = None,
     cache: str | Path | bool = True,
+    allow_unknown_prompt: bool = False,
     **scope: Unpack[Scope],
 ) -> pd.DataFrame:
-    """The `agreement` of a model with instruction data, scored on that data's own articles."""
+    """The `agreement` of a model with instruction data, scored on that data's own articles.
+
+    Parameters
+    ----------
+    model, soft, day_tokens, cache, allow_unknown_prompt
+        As for `score` and `Scorer`.
+    labels
+        Instruction data, as files or examples.
+    **scope
+        `tickers`, `universe`, `start` and `end` choose among the examples.
+
+    Returns
+    -------
+    A row for each feature, and their `mean`.
+    """
     examples = _labelled(labels, scope)
-    scorer = as_scorer(model, soft, day_tokens)
+    scorer = as_scorer(model, soft, day_tokens, allow_unknown_prompt=allow_unknown_prompt)
     days = [scorer.fit(example.day) for example in examples if example.day]
     scores, _ = score_days(days, scorer, cache)
     truth = pd.DataFrame([example.scores for example in examples], columns=FEATURES)
@@ -57,7 +72,21 @@ def grade_model(
 
 
 def grade_labels(features: Source, labels: ExampleSource, **scope: Unpack[Scope]) -> pd.DataFrame:
-    """The `agreement` of a feature file with the labels of the same tickers and sessions."""
+    """The `agreement` of a feature file with the labels of the same tickers and sessions.
+
+    Parameters
+    ----------
+    features
+        A file, folder or DataFrame.
+    labels
+        Instruction data, as files or examples.
+    **scope
+        `tickers`, `universe`, `start`, `end`, `fill`, `exchange` and `timezone`.
+
+    Returns
+    -------
+    A row for each feature, and their `mean`.
+    """
     scores = _by_session(features, scope)
     if not set(FEATURES) & set(scores):
         raise InputError(f"{source_name(features)} has none of the seven scores to compare.")

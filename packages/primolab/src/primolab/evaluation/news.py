@@ -31,7 +31,7 @@ class NewsAnswers(NamedTuple):
 def weigh_news(inputs: Inputs, make_entries: EntryMaker | None = None) -> NewsAnswers:
     """Test the features on the test period. `make_entries` lets the agent trade on later news."""
     test, market = inputs.test, inputs.study.market
-    scores = {("", name): values for name, values in scores_of(inputs, test).items()}
+    scores = {("", name): values for name, values in scores_of(inputs.tables.feeds, test).items()}
     if not scores:
         return NewsAnswers()
     table = signal_table(scores, returns_of(test), test.periods_per_year, ranks=False)

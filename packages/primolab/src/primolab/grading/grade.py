@@ -15,7 +15,7 @@ from primolab.evaluation.evidence import Evidence, describe_edge, describe_leak
 from primolab.evaluation.wording import counted, listing, p_equals
 from primolab.grading.page import render_grade
 from qtcore.data.price_checks import find_price_faults
-from qtcore.data.scores import with_news
+from qtcore.data.scores import without_placeholders
 from qtcore.errors import InputError
 from qtcore.evaluation.signal.degeneracy import describe_degenerate
 from qtcore.evaluation.signal.late_rows import bear_only_dates, first_bar_edges
@@ -91,7 +91,7 @@ def grade_signal(
     scores = {
         (name, feature): values
         for name, table in tables.items()
-        for feature, values in sample.scores(with_news(table)).items()
+        for feature, values in sample.scores(without_placeholders(table)).items()
     }
     per_year = sample.bars.periods_per_year
     signal = signal_table(scores, sample.returns, per_year)

@@ -29,11 +29,6 @@ def arrange_scores(
     return arranged.reshape(len(schedule), len(tickers), -1), list(scores.columns)
 
 
-def with_news(features: pd.DataFrame) -> pd.DataFrame:
-    """The rows that stand for news. Those with `articles = 0` only say that there was none."""
-    return features[features["articles"] != 0] if "articles" in features else features
-
-
 def without_placeholders(features: pd.DataFrame) -> pd.DataFrame:
     """The table with NaN for the zeros of rows without articles, which must dilute no score."""
     if "articles" not in features:

@@ -13,6 +13,7 @@ from primolab.evaluation.audit.findings import REMEDIES, Audit, Finding, Remark
 from primolab.evaluation.audit.leaks import look_ahead, remembered_dates
 from primolab.evaluation.audit.news import coverage_gaps, degenerate_scores
 from primolab.evaluation.audit.omissions import omissions
+from primolab.evaluation.audit.universe import survivorship
 from primolab.evaluation.wording import listing
 from primolab.study.acceptance import AuditSettings
 from primolab.study.definition import Study, load_study
@@ -43,6 +44,7 @@ def audit_inputs(inputs: Inputs) -> Audit:
         missing_dividends,
         shortened_periods,
         omissions,
+        survivorship,
         _optimistic_terms,
     )
     said = [each for check in checks for each in check(inputs)]

@@ -8,10 +8,11 @@ import pandas as pd
 from primolab.evaluation.audit.findings import Remark, studied, used_periods
 from primolab.evaluation.wording import listing
 from primolab.study.inputs import Inputs
+from qtcore.clock import SESSIONS_PER_YEAR
+from qtcore.data.coverage import WARM_UP_BARS
 from qtcore.data.price_checks import Fault, find_price_faults
 
-# Indicators reach this far back from the first day that is traded.
-WARM_UP_DAYS = 100
+WARM_UP = pd.Timedelta(days=WARM_UP_BARS * 365 // SESSIONS_PER_YEAR)
 LONG_ABSENCE = 5
 # A dividend moves adj_close against close by a share in this range. More is a split.
 DIVIDEND_YIELDS = (2e-4, 0.15)
@@ -20,9 +21,19 @@ WITHOUT_DIVIDENDS = ("24/7", "24/5")
 
 
 def price_faults(inputs: Inputs) -> Iterator[Fault]:
-    faults = find_price_faults(_traded(inputs), inputs.panel.clock, adjust=inputs.study.data.adjust)
-    used = studied(inputs, pd.DatetimeIndex([fault.day for fault in faults]), WARM_UP_DAYS)
-    return (fault for fault, counts in zip(faults, used, strict=True) if counts)
+    """The faults in the periods and their warm-ups, of tickers that are members then."""
+    panel = inputs.panel
+    faults = find_price_faults(_traded(inputs), panel.clock, adjust=inputs.study.data.adjust)
+    days = pd.DatetimeIndex([fault.day for fault in faults])
+    rows = panel.schedule["session"].searchsorted(days)
+    ends = panel.schedule["session"].searchsorted(days + WARM_UP, side="right")
+    columns = pd.Index(panel.tickers).get_indexer([fault.ticker for fault in faults])
+    traded = panel.member & studied(inputs, panel.schedule["session"])[:, None]
+    for fault, row, end, column in zip(faults, rows, ends, columns, strict=True):
+        # A leaver is still held into the bar after its last. The index is held whoever is a member.
+        held = traded[max(row - 1, 0) : end, column if column >= 0 else slice(None)]
+        if held.any() and fault.day <= inputs.study.data.test.end:
+            yield fault
 
 
 def missing_dividends(inputs: Inputs) -> Iterator[Remark]:
@@ -62,6 +73,8 @@ def _as_quoted(closes: pd.Series) -> bool:
 
 def missing_bars(inputs: Inputs) -> Iterator[Remark]:
     test = inputs.test
+    if test.dated_universe:  # the remark on members without prices covers it
+        return
     absent = np.isnan(test.candles.close[test.first :]).sum(axis=0)
     cases = [
         f"{ticker} lacks {count:,} of {len(test.dates):,}"

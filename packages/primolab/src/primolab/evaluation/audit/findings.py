@@ -51,17 +51,13 @@ def used_periods(study: Study) -> dict[str, Period]:
     return study.data.periods if study.trains else {"test": study.data.test}
 
 
-def studied(inputs: Inputs, days: ArrayLike, days_before: int = 0) -> Flags:
-    """Whether each day lies in a period that the study trains or trades on, or just before it."""
+def studied(inputs: Inputs, days: ArrayLike) -> Flags:
+    """Whether each day lies in a period that the study trains or trades on."""
     study, index = inputs.study, pd.DatetimeIndex(days)
     periods = list(used_periods(study).values())
     if study.walk_forward:  # its training moves through the days between the periods
         periods = [Period(periods[0].start, periods[-1].end)]
-    lead = pd.Timedelta(days=days_before)
     return np.any(
-        [
-            (index >= pd.Timestamp(start) - lead) & (index <= pd.Timestamp(end))
-            for start, end in periods
-        ],
+        [(index >= pd.Timestamp(start)) & (index <= pd.Timestamp(end)) for start, end in periods],
         axis=0,
     )

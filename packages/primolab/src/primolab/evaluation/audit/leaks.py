@@ -17,7 +17,11 @@ from qtcore.storage.provenance import Provenance, read_provenance
 def look_ahead(inputs: Inputs) -> Iterator[Fault | Remark]:
     """Hold everything that a decision sees, but for the prices, against the returns after it."""
     panel = inputs.panel
-    columns = dict(zip(panel.news_names, np.moveaxis(panel.news, 2, 0), strict=True))
+    columns = {
+        name: values[:, :, place]
+        for names, values in [(panel.news_names, panel.news), (panel.context_names, panel.context)]
+        for place, name in enumerate(names)
+    }
     in_test = np.zeros(len(panel), bool)
     in_test[panel.rows(*inputs.study.data.test)] = True
     leaks = find_leaks(columns, returns_of(panel), in_test, bars_per_session(panel))

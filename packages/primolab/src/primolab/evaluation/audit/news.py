@@ -1,6 +1,7 @@
 """The audit of the news: stretches in which a feed was down, and scores that never vary."""
 
 from collections.abc import Iterator
+from datetime import date
 
 import numpy as np
 import pandas as pd
@@ -9,8 +10,9 @@ from primolab.evaluation.audit.findings import Remark, studied
 from primolab.evaluation.wording import listing
 from primolab.study.inputs import Inputs
 from qtcore.arrays import Flags, Integers
-from qtcore.clock import first_decision
+from qtcore.clock import Clock
 from qtcore.data.price_checks import Fault
+from qtcore.data.scores import arrange_scores
 from qtcore.evaluation.signal.degeneracy import describe_degenerate
 
 WORTH_A_REMARK = 10
@@ -20,63 +22,78 @@ BY_CHANCE = 1e-6
 
 
 def coverage_gaps(inputs: Inputs) -> Iterator[Fault | Remark]:
-    """Each ticker's longest run of sessions without news, held against its usual rate."""
-    if inputs.features is None:
-        return
-    sessions, traded, has_news = _coverage(inputs, inputs.features)
-    in_study = studied(inputs, sessions)
-    # Beyond a ticker's first and last row there is no gap: a period that reaches there is refused.
-    spans = inputs.features.groupby("ticker")["available_at"].agg(["min", "max"])
-    decisions = inputs.panel.clock.decision_times(sessions)
-    short: list[str] = []
-    for column, ticker in enumerate(inputs.panel.tickers):
-        if ticker not in spans.index:
-            continue
-        begin, end = first_decision(decisions, spans.loc[ticker])
-        rows = np.flatnonzero(traded[:, column] & in_study)
-        rows = rows[(rows >= begin) & (rows <= end)]
-        news = has_news[rows, column]
-        silence = _longest_silence(news)
-        if len(silence) == 0:
-            continue
-        first, last = sessions[rows[silence[[0, -1]]]]
-        length = len(inputs.panel.clock.sessions(first, last))
-        # With no news at all in the study, there is no usual rate that could excuse it.
-        rate = news.sum() / (len(news) - len(silence)) if news.any() else 1.0
-        if length >= WORTH_A_REMARK and len(news) * (1 - rate) ** len(silence) < BY_CHANCE:
-            usually = f", against a usual coverage of {rate:.0%}" if news.any() else ""
-            case = (
-                f"{ticker} has no news in the {length:,} sessions from {first:%Y-%m-%d} to "
-                f"{last:%Y-%m-%d}{usually}"
-            )
-            if length >= WORTH_A_FINDING:
-                yield Fault("gap in the news", case, ticker, first.date())
-            else:
-                short.append(case)
-    if short:
-        yield Remark("gap in the news", f"{listing(short)}.")
+    """The longest run of sessions without news, held against the usual rate.
+
+    It is sought for each ticker, or in a dated universe for the feed as a whole.
+    """
+    for feed in inputs.tables.feeds:
+        sessions, traded, has_news = _coverage(inputs, feed)
+        label = f" with {feed.select_dtypes('number').columns[0]}" * (len(inputs.tables.feeds) > 1)
+        if inputs.panel.dated_universe:
+            yield _describe_coverage(traded, has_news, label)
+            traded, has_news = traded.any(axis=1)[:, None], (traded & has_news).any(axis=1)[:, None]
+        tickers = [None] if inputs.panel.dated_universe else inputs.panel.tickers
+        short = []
+        for column, ticker in enumerate(tickers):
+            news = pd.Series(has_news[:, column], sessions)[traded[:, column]]
+            if silence := _improbable_silence(news, inputs.panel.clock):
+                length, first, words = silence
+                case = f"{ticker or 'The whole feed'} has no news{label} {words}"
+                if length >= WORTH_A_FINDING:
+                    yield Fault("gap in the news", case, ticker, first)
+                else:
+                    short.append(case)
+        if short:
+            yield Remark("gap in the news", f"{listing(short)}.")
 
 
 def degenerate_scores(inputs: Inputs) -> Iterator[Remark]:
-    if inputs.features is not None and (said := describe_degenerate(inputs.features)):
+    for said in filter(None, map(describe_degenerate, inputs.tables.feeds)):
         yield Remark("degenerate scores", said)
 
 
-def _coverage(inputs: Inputs, features: pd.DataFrame) -> tuple[pd.DatetimeIndex, Flags, Flags]:
-    """The sessions, and for each of them and each ticker whether it traded and had news."""
+def _coverage(inputs: Inputs, feed: pd.DataFrame) -> tuple[pd.DatetimeIndex, Flags, Flags]:
+    """The sessions, and for each of them and each ticker whether it counts and had news."""
     panel = inputs.panel
-    has_news = np.count_nonzero(panel.news, axis=2) > 0
-    if "articles" in features:
-        # Articles that all scored 0 are news too.
-        counted = features[features["articles"] > 0]
-        decisions = pd.DatetimeIndex(panel.schedule["decided_at"])
-        rows = first_decision(decisions, counted["available_at"])
-        columns = pd.Index(panel.tickers).get_indexer(counted["ticker"])
-        kept = (rows < len(panel)) & (columns >= 0)
-        has_news[rows[kept], columns[kept]] = True
+    # Articles that all scored 0 are news too.
+    is_news = (feed.select_dtypes("number").fillna(0) != 0).any(axis=1).astype(float)
+    rows = feed[["ticker", "available_at"]].assign(is_news=is_news)
+    shares = arrange_scores(rows, panel.tickers, panel.schedule, panel.clock)[0][:, :, 0]
+    counts = np.isfinite(panel.candles.close) & panel.member
+    counts &= studied(inputs, panel.schedule["session"])[:, None]
+    if not panel.dated_universe:
+        # A period that reaches beyond a ticker's first or last row is refused before this.
+        has_row = np.isfinite(shares)
+        counts &= np.logical_or.accumulate(has_row) & np.logical_or.accumulate(has_row[::-1])[::-1]
     sessions, starts = np.unique(panel.schedule["session"], return_index=True)
-    traded = np.logical_or.reduceat(np.isfinite(panel.candles.close), starts)
-    return pd.DatetimeIndex(sessions), traded, np.logical_or.reduceat(has_news, starts)
+    traded, has_news = (np.logical_or.reduceat(flags, starts) for flags in (counts, shares > 0))
+    return pd.DatetimeIndex(sessions), traded, has_news
+
+
+def _describe_coverage(traded: Flags, has_news: Flags, label: str) -> Remark:
+    covered, members = traded & has_news, traded.any(axis=0)
+    return Remark(
+        "news coverage",
+        f"Of {members.sum():,} members with prices, {covered.any(axis=0).sum():,} have news{label} "
+        f"in the study's periods, on {covered.sum() / max(traded.sum(), 1):.1%} of all their "
+        "sessions. A ticker without rows counts as having no news.",
+    )
+
+
+def _improbable_silence(news: pd.Series, clock: Clock) -> tuple[int, date, str] | None:
+    """The length, first day and description of the longest silence, unless chance explains it."""
+    silence = _longest_silence(news.to_numpy())
+    if len(silence) == 0:
+        return None
+    first, last = news.index[silence[[0, -1]]]
+    length = len(clock.sessions(first, last))
+    # With no news at all in the study, there is no usual rate that could excuse it.
+    rate = news.sum() / (len(news) - len(silence)) if news.any() else 1.0
+    if length < WORTH_A_REMARK or len(news) * (1 - rate) ** len(silence) >= BY_CHANCE:
+        return None
+    usually = f", against a usual coverage of {rate:.0%}" if news.any() else ""
+    words = f"in the {length:,} sessions from {first:%Y-%m-%d} to {last:%Y-%m-%d}{usually}"
+    return length, first.date(), words
 
 
 def _longest_silence(has_news: Flags) -> Integers:

@@ -114,9 +114,11 @@ def correlate(score: Score, target: Target) -> Estimate:
     by_bar, by_ticker = terms.sum(axis=1), terms.sum(axis=0)
     value, variance = float(by_bar.sum()), float(by_bar @ by_bar)
     if (tickers := np.count_nonzero(weights)) >= ENOUGH_TICKERS:
-        # Tickers differ in their mean returns, which a slow score can match by chance.
+        # Tickers differ in their mean returns, which a slow score can match by chance. So the
+        # largest counts of the variances from clustering by bar, by ticker and both ways.
         unexpected = by_ticker - value * weights / weights.sum()
-        variance = max(variance, float(unexpected @ unexpected) * tickers / (tickers - 1))
+        of_tickers = float(unexpected @ unexpected) * tickers / (tickers - 1)
+        variance = max(variance, of_tickers, variance + of_tickers - float(np.vdot(terms, terms)))
     testable = bars >= MIN_BARS and math.sqrt(variance) > ROUNDING
     return Estimate(value, math.sqrt(variance) if testable else math.nan, observations, bars)
 

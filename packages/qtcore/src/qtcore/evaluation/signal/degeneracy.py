@@ -2,7 +2,7 @@
 
 import pandas as pd
 
-from qtcore.data.scores import with_news
+from qtcore.data.scores import without_placeholders
 from qtcore.scales import SCALES
 
 MIN_ROWS = 10
@@ -18,7 +18,8 @@ def describe_degenerate(features: pd.DataFrame) -> str | None:
 
     `features` is a table as `read_features` or `primogpt.score` gives it.
     """
-    scores = with_news(features).select_dtypes("number").drop(columns="articles", errors="ignore")
+    scores = without_placeholders(features).select_dtypes("number")
+    scores = scores.drop(columns="articles", errors="ignore").dropna(how="all")
     cases = [case for name, column in scores.items() if (case := _case(str(name), column.dropna()))]
     if not cases:
         return None

@@ -45,8 +45,8 @@ class Returns:
         return bool(counts.any() and np.median(counts[counts > 0]) >= CROSS_SECTION)
 
     def forward(self, bars: int) -> Floats:
-        """The plain return from each fill to the fill so many bars later."""
-        return (shifted(self._fills, -bars) / self._fills - 1)[self.first :]
+        """The plain return from each fill to the fill so many bars later, or to its last."""
+        return (shifted(self._latest_fills, -bars) / self._fills - 1)[self.first :]
 
     @cached_property
     def reaction(self) -> Floats:
@@ -87,6 +87,10 @@ class Returns:
     @property
     def _fills(self) -> Floats:
         return self.candles.open if self.fill == "next-open" else self.candles.close
+
+    @cached_property
+    def _latest_fills(self) -> Floats:
+        return pd.DataFrame(self._fills).ffill().to_numpy()
 
     @cached_property
     def _reaction(self) -> Floats:
