@@ -67,7 +67,7 @@ def oracle_sharpe(market, rules, test):
         "rl4fin": [1 - np.sign(signal) * (abs(signal) > threshold) for threshold in range(3)],
     }
     traders = [
-        lambda ledger, plan=plan: rules.orders(plan[ledger.accounts.row], ledger, ready)
+        lambda ledger, plan=plan: rules.action_rule.orders(plan[ledger.accounts.row], ledger, ready)
         for plan in plans[rules.env]
     ]
     return max(peers.sharpe_of(test, rules, trader) for trader in traders)

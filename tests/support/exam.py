@@ -4,7 +4,7 @@ from functools import cache
 from typing import NamedTuple
 
 from primorl import Training, agent_settings, market_rules
-from qtcore import follow, simulate_market
+from qtcore import follow, read_context, simulate_market
 from qtcore.evaluation.metrics import backtested_sharpe
 
 FIRST, FIRST_TEST, DAYS = 60, 700, 1_100
@@ -32,6 +32,8 @@ class Exam(NamedTuple):
 def exam(kind, tickers=8, sharpe=6, **terms):
     market = simulate_market(tickers, DAYS, seed=5, kind=kind, sharpe=sharpe)
     rules = market_rules(**market.market | terms)
-    panel = rules.build_panel(market.prices, market.features)
+    context = None if market.context is None else read_context(market.context)
+    more = {"context": context, "universe": market.universe}
+    panel = rules.build_panel(market.prices, market.features, **more)
     periods = range(FIRST, FIRST_TEST), range(FIRST_TEST, DAYS)
     return Exam(market, rules, *map(panel.period, periods))

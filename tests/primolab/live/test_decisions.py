@@ -262,8 +262,8 @@ def test_features_that_stop_short_are_stale_unless_they_have_gaps(run, prices, f
     decision = decide(run, prices, gappy, cash=1_000, session=DAY)
     assert "read as no news" in decision.notes[0]
     assert not decision.features["news_relevance"].any()
-    with pytest.raises(InputError, match="more than 5 sessions beyond"):
-        decide(run, prices, gappy, cash=1_000, session="2024-02-12")
+    with pytest.raises(InputError, match="more than 9 sessions beyond"):
+        decide(run, prices, gappy, cash=1_000, session="2024-02-20")
 
 
 @pytest.mark.parametrize(

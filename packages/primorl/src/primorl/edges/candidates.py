@@ -34,7 +34,11 @@ WITHOUT_MEMORY = 2  # times as likely as any one half-life
 def first_terms(columns: Sequence[Column]) -> list[Term]:
     """Each column, and each pair of them. The amount of news is constant where there are scores."""
     factors = [column for column in columns if column.kind != "coverage"]
-    pairs: list[Term] = list(combinations_with_replacement(factors, 2))
+    pairs: list[Term] = [
+        (one, other)
+        for one, other in combinations_with_replacement(factors, 2)
+        if one.name != other.name or not (one.switch or other.switch)
+    ]
     if len(pairs) > MAX_PAIRS:
         pairs = [pair for pair in pairs if all(column.kind != "indicator" for column in pair)]
     return [(column,) for column in columns] + (pairs if len(pairs) <= MAX_PAIRS else [])

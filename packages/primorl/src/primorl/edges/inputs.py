@@ -26,6 +26,11 @@ class Column(BaseModel, frozen=True):
     mean: float = 0
     deviation: float = 1
     market_wide: bool = False
+    switch: bool = False  # only tells whether the value is above its mean
+
+    @property
+    def label(self) -> str:
+        return f"high or low {self.name}" if self.switch else self.name
 
 
 class Input(BaseModel, frozen=True):
@@ -43,7 +48,7 @@ class Input(BaseModel, frozen=True):
 
     @property
     def label(self) -> str:
-        details = [" x ".join(column.name for column in self.columns)]
+        details = [" x ".join(column.label for column in self.columns)]
         details += [f"half-life {self.half_life}"] if self.half_life else []
         scopes = {"own": [], "relative": ["against the others"], "market": ["market's mean"]}
         return ", ".join(details + scopes[self.scope])
@@ -82,6 +87,8 @@ class Reader:
                         market_wide=kind == "context" and not (spread > 0).any(),
                     )
                 )
+                if kind == "context" and len(np.unique(values)) > 2:
+                    columns.append(columns[-1].model_copy(update={"switch": True}))
         return columns
 
     def product(self, columns: Sequence[Column], mean: float | None = None) -> Product:
@@ -108,10 +115,10 @@ class Reader:
 
     def rescaled(self, inputs: Sequence[Input]) -> list[Input]:
         """The same inputs, with the means and deviations of this panel's traded period."""
-        fitted = {(column.name, column.kind): column for column in self.fit_columns()}
+        fitted = {(column.label, column.kind): column for column in self.fit_columns()}
         centred = []
         for one in inputs:
-            columns = tuple(fitted.get((old.name, old.kind), old) for old in one.columns)
+            columns = tuple(fitted.get((old.label, old.kind), old) for old in one.columns)
             # A ticker that stands alone has no others to be compared with.
             scope = one.scope if len(self.panel.tickers) > 1 else "own"
             changes = {"columns": columns, "mean": self.product(columns).mean, "scope": scope}
@@ -132,7 +139,7 @@ class Reader:
         yield from ((name, "news") for name in self.panel.news_names)
         yield COVERAGE, "coverage"
         yield from ((name, "indicator") for name in self.panel.indicator_names)
-        yield from ((name, "context") for name in getattr(self.panel, "context_names", []))
+        yield from ((name, "context") for name in self.panel.context_names)
 
     def _raw(self, name: str, kind: Kind) -> Floats:
         panel = self.panel
@@ -143,7 +150,7 @@ class Reader:
         if name not in names:
             raise InputError(
                 f"The agent was trained on {name}, which this market lacks. "
-                "Give the same kind of features and indicators as in training."
+                "Give the same kind of features, context and indicators as in training."
             )
         grid = np.ascontiguousarray(getattr(panel, block)[:, :, names.index(name)])
         return grid / self.risk.volatility if (name, kind) == (RETURN, "indicator") else grid
@@ -151,5 +158,6 @@ class Reader:
     def _z_scores(self, column: Column) -> Floats:
         if column not in self._scores:
             scores = (self._raw(column.name, column.kind) - column.mean) / column.deviation
+            scores = np.sign(scores) if column.switch else scores
             self._scores[column] = np.nan_to_num(scores).clip(-LIMIT, LIMIT).astype(np.float32)
         return self._scores[column]

@@ -9,7 +9,8 @@ from primorl.edges.risk import outcomes
 from primorl.portfolio.rule import TINY, Array, Mandate, Outlook, Pace
 from primorl.portfolio.smooth_ledger import Fees, SmoothLedger, Tape
 from qtcore.arrays import Floats, Integers
-from qtcore.envs.rules import Rules
+from qtcore.execution.ledger import Ledger
+from qtcore.execution.terms import Terms
 
 # The Sharpe ratio that the market is taken to have. Even a decade cannot measure it well.
 MARKET_SHARPE = 0.4
@@ -29,15 +30,15 @@ class Practice(NamedTuple):
     units: Floats  # (K,) the weight of each view that would fill the account
 
     @classmethod
-    def of(cls, views: Floats, reader: Reader, terms: Rules) -> Self:
+    def of(cls, views: Floats, reader: Reader, terms: Terms) -> Self:
         """`views` (T, N, K) are for all the rows of the reader's panel."""
         panel = reader.panel
         rows, mandate = slice(panel.first, None), Mandate.of(terms, len(panel.tickers))
-        outlook = Outlook.of(views, reader.risk, rows)
+        outlook, real = Outlook.of(views, reader.risk, rows), Ledger(panel, terms)
         volatility = float(np.sqrt(np.median(reader.risk.market_variance[rows])))
         gross = abs(outlook.tilts).sum(axis=1) + abs(outlook.timings[:, 0]) * mandate.can_time
         return cls(
-            ledger=SmoothLedger(outlook, Tape.of(panel, terms), Fees.of(panel, terms), mandate),
+            ledger=SmoothLedger(outlook, Tape.of(real), Fees.of(real), mandate),
             outcomes=outcomes(panel)[rows],
             premium=MARKET_SHARPE * volatility / panel.periods_per_year**0.5,
             volatility=volatility,

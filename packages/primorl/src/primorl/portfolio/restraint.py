@@ -13,7 +13,7 @@ from primorl.portfolio.practice import Practice
 from primorl.portfolio.rule import TINY, Mandate
 from qtcore.arrays import Floats
 from qtcore.data.panel import Panel
-from qtcore.envs.rules import Rules
+from qtcore.execution.terms import Terms
 
 LATER_SHARE = 0.25  # of the training period, which stands in for a validation period
 MIN_LOG_ODDS = 0.0  # an edge must be likelier than none, which noise passes once or twice in 100
@@ -30,12 +30,12 @@ class Periods(NamedTuple):
     whole: Reader
     early: Reader
     later: Reader
-    terms: Rules
+    terms: Terms
     restraint: bool
     choosing: bool  # whether the later period lies beyond the early one
 
     @classmethod
-    def of(cls, panel: Panel, validation: Panel | None, terms: Rules, restraint: bool) -> Self:
+    def of(cls, panel: Panel, validation: Panel | None, terms: Terms, restraint: bool) -> Self:
         whole = Reader(panel := panel.warmed_up())
         if validation is not None:
             return cls(whole, whole, Reader(validation), terms, restraint, True)

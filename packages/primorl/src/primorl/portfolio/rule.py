@@ -11,7 +11,7 @@ import numpy as np
 from primorl.edges.inputs import Scope
 from primorl.edges.risk import Risk
 from qtcore.arrays import Floats
-from qtcore.envs.rules import Rules
+from qtcore.execution.terms import Terms
 
 Array = Any  # of NumPy or of torch
 TINY = 1e-9
@@ -29,17 +29,15 @@ class Mandate(NamedTuple):
     max_weight: float
 
     @classmethod
-    def of(cls, terms: Rules, tickers: int) -> Self:
+    def of(cls, terms: Terms, tickers: int) -> Self:
         """With shorts and several tickers it is market-neutral, unless the limits say otherwise."""
-        gross = terms.max_exposure if terms.shorts else min(terms.max_exposure, 1)
-        neutral = terms.shorts and tickers > 1
-        net = getattr(terms, "net_exposure", None)
-        low, high = net or ((0, 0) if neutral else (-gross, gross))
-        low, high = max(low, -gross), min(high, gross)
+        gross, neutral = terms.max_exposure, terms.shorts and tickers > 1
+        low, high = terms.net_exposure or ((0, 0) if neutral else (-gross, gross))
+        low, high = max(low, -gross), min(high, gross, terms.limits.max_net)
         benchmark = (low + high) / 2 if neutral else min(max(low, 1), high)
-        return cls(
-            terms.shorts, benchmark, low, high, gross, getattr(terms, "max_weight", None) or gross
-        )
+        # Without shorts the net exposure is the gross, so one cut in proportion keeps both.
+        gross = gross if terms.shorts else high
+        return cls(terms.shorts, benchmark, low, high, gross, terms.max_weight or gross)
 
     @property
     def can_time(self) -> bool:
@@ -94,7 +92,7 @@ def step(weights: Array, aim: Array, now: Outlook, pace: Pace, mandate: Mandate)
     """The next weights (..., N), within the mandate. What is not ready is left as it is."""
     gap, band = (aim - weights) * now.ready, pace.band * now.shares
     trade = pace.rate * (gap - gap.clip(-band, band))
-    if mandate.shorts or mandate.min_net > 0 or mandate.max_net < mandate.max_gross:
+    if mandate.shorts or mandate.min_net > 0:
         trade = _within_net(weights, trade, now, mandate)
     target = (weights + trade).clip(-mandate.max_weight * mandate.shorts, mandate.max_weight)
     excess = (_total(abs(target)) / mandate.max_gross).clip(min=1)

@@ -1,7 +1,7 @@
 """A stand-in for the ledger that has a gradient, and runs many accounts at once.
 
-It keeps weights where the ledger keeps shares, and prices liquidity for an account of the
-starting size. No reported figure comes from it.
+It keeps weights where the ledger keeps shares, knows neither lots nor overlays, and prices
+liquidity for an account of the starting size. No back-test or order comes from it.
 """
 
 from types import ModuleType
@@ -10,10 +10,9 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from primorl.portfolio.rule import TINY, Array, Mandate, Outlook, Pace, step
-from qtcore.data.panel import Panel
-from qtcore.envs.rules import Rules
-from qtcore.execution.costs.base import BASIS_POINT
+from qtcore.execution.ledger import Ledger
 
+UNLIMITED = 1e3  # accounts
 RUIN = 0.1  # the least share of the account that one bar is taken to leave
 ANY_ORDER = 1e-4  # of the account: the size of trade that pays half the fee for an order
 
@@ -26,34 +25,46 @@ class Tape(NamedTuple):
     kept: Array  # 0 where the ledger sells a holding by itself
     capacity: Array  # the largest trade, as a share of the account
     impact: Array  # a trade of the whole account would move the price by this share
+    interest: Array  # (T, 1) on cash, for one bar
 
     @classmethod
-    def of(cls, panel: Panel, terms: Rules) -> Self:
-        rows = slice(panel.first, None)
-        last, candles = panel.last_price[rows], panel.candles.take(rows)
-        following = np.vstack([last[1:], candles.close[-1:]])
-        fill = candles.open if panel.clock.fill == "next-open" else candles.close
-        fill, growth = (np.nan_to_num(prices / last, nan=1) for prices in (fill, following))
-        capacity = np.isfinite(candles.close) * 1e3
-        arrays = fill, growth, ~panel.ended[rows], capacity, 0 * capacity
-        return cls(*(array.astype(np.float32) for array in arrays))
+    def of(cls, ledger: Ledger) -> Self:
+        quotes, priced = ledger.quotes, ledger.last_price > 0
+        last = np.where(priced, ledger.last_price, 1)
+        following = np.vstack([ledger.last_price[1:], quotes.close[-1:]])
+        fill, growth = (
+            np.where(priced, later / last, 1) for later in (quotes.fill[:-1], following)
+        )
+        shares = ledger.terms.cash / last  # that the whole account buys
+        tape = cls(
+            fill=fill,
+            growth=growth,
+            kept=quotes.member & ~quotes.ended,
+            capacity=np.minimum(quotes.capacity / shares, UNLIMITED) * quotes.tradable,
+            impact=ledger.charges.impact * np.sqrt(shares),
+            interest=quotes.interest[:, None],
+        )
+        return cls(*(array.astype(np.float32) for array in tape))
 
 
 class Fees(NamedTuple):
-    """The broker's terms, as shares of the account."""
+    """The broker's charges, as shares of the account, and its no-trade band."""
 
-    rate: float
-    per_order: float
-    borrow: float  # for one bar
-    band: float
+    rate: float = 0
+    per_order: float = 0
+    borrow: float = 0  # for one bar
+    margin: float = 0
+    band: float = 0
 
     @classmethod
-    def of(cls, panel: Panel, terms: Rules) -> Self:
+    def of(cls, ledger: Ledger) -> Self:
+        charges, terms = ledger.charges, ledger.terms
         return cls(
-            rate=(terms.cost_bps + terms.slippage_bps) * BASIS_POINT,
-            per_order=terms.cost_per_order / terms.cash,
-            borrow=terms.borrow_bps * BASIS_POINT / panel.periods_per_year,
-            band=0,
+            rate=charges.fee_rate + charges.slippage,
+            per_order=charges.fee_per_order / terms.cash,
+            borrow=charges.borrow_rate,
+            margin=charges.margin_rate,
+            band=terms.no_trade_band,
         )
 
 
@@ -108,5 +119,6 @@ class SmoothLedger(NamedTuple):
             costs = costs + fees.per_order * traded / (traded + ANY_ORDER)
         if self.mandate.shorts:
             costs = costs - fees.borrow * weights.clip(max=0)
-        gains = held * (tape.fill - 1) + weights * (tape.growth - tape.fill)
-        return Run((gains - costs).sum(-1), weights)
+        gains = held * (tape.fill - 1) + weights * (tape.growth - tape.fill - tape.interest)
+        borrowed = (weights.sum(-1) - 1).clip(min=0)
+        return Run((gains - costs).sum(-1) - fees.margin * borrowed, weights)

@@ -13,6 +13,8 @@ from qtcore.reading import ImpossibleBars
 
 # No environment's indicators need more bars than this.
 WARM_UP_BARS = 100
+# A sparse feed may be silent for as long as it would be by this chance, up to so many sessions.
+SILENCE_CHANCE, LONGEST_SILENCE = 1e-5, 63
 
 
 def refuse_uncovered(features: pd.DataFrame, panel: Panel) -> None:
@@ -25,9 +27,11 @@ def refuse_uncovered(features: pd.DataFrame, panel: Panel) -> None:
         times = features["available_at"][features["ticker"].isin(panel.tickers)]
         if times.empty:
             raise InputError("The features hold nothing for the universe. Score its news.")
-        _refuse_beyond("The features", times.agg(["min", "max"]), panel, listed.any(axis=1))
+        _refuse_beyond(
+            "The features", times.agg(["min", "max", "nunique"]), panel, listed.any(axis=1)
+        )
         return
-    spans = features.groupby("ticker")["available_at"].agg(["min", "max"])
+    spans = features.groupby("ticker")["available_at"].agg(["min", "max", "nunique"])
     for ticker, rows in zip(panel.tickers, listed.T, strict=True):
         if ticker in spans.index:
             _refuse_beyond(f"The features of {ticker}", spans.loc[ticker], panel, rows)
@@ -72,8 +76,9 @@ def refuse_missing_context(panel: Panel) -> None:
 def _refuse_beyond(what: str, span: pd.Series, panel: Panel, traded: ArrayLike) -> None:
     if not np.any(traded):
         return
-    clock, slack = panel.clock, MAX_SESSIONS_BEYOND_NEWS
-    first, last = clock.first_session(span).fillna(clock.sessions()[-1])
+    clock, ends = panel.clock, pd.to_datetime(span[["min", "max"]])
+    first, last = clock.first_session(ends).fillna(clock.sessions()[-1])
+    slack = _usual_silence(span["nunique"] / max(len(clock.sessions(first, last)), 1))
     start, end = panel.schedule["session"].iloc[panel.first :][traded].iloc[[0, -1]]
     if start < clock.shift(first, -slack) or end > clock.shift(last, slack):
         raise InputError(
@@ -81,3 +86,9 @@ def _refuse_beyond(what: str, span: pd.Series, panel: Panel, traded: ArrayLike) 
             f"{start:%Y-%m-%d} to {end:%Y-%m-%d} reaches more than {slack} sessions beyond them. "
             "Score more news, or shorten the period."
         )
+
+
+def _usual_silence(rate: float) -> int:
+    """The sessions without news that are no sign of its end, at `rate` times of news a session."""
+    by_chance = math.log(SILENCE_CHANCE) / math.log(1 - rate) if rate < 1 else 0
+    return min(max(round(by_chance), MAX_SESSIONS_BEYOND_NEWS), LONGEST_SILENCE)

@@ -5,6 +5,7 @@ rule learns both what to hold and how fast to get there.
 """
 
 from collections.abc import Callable, Iterator, Sequence
+from operator import itemgetter
 from typing import NamedTuple
 
 import numpy as np
@@ -17,14 +18,15 @@ from primorl.learners.networks import small_network_mode
 from primorl.portfolio.practice import WINDOW, Practice
 from primorl.portfolio.restraint import Periods, when_to_stop
 from primorl.portfolio.rule import TINY, Pace
+from primorl.portfolio.smooth_ledger import Fees
 from qtcore.evaluation.metrics import sharpe_ratio
 
 CHECKPOINTS = 10
 CELLS = 60_000  # bars times tickers that one seed trades for an update
 MIN_WINDOWS, MAX_WINDOWS = 4, 12
 MAX_GRADIENT = 0.03
-# For this share of the updates only the inputs' weights move. While they point the wrong way, the
-# rest would learn to stop trading, and so end their gradient.
+# For this share of the updates only the inputs' weights move, and without fees. While they point
+# the wrong way, the rest would learn to stop trading, and so end their gradient.
 DIRECTION_FIRST = 0.15
 # Where the timing, base, rate and band start, before they are put into their ranges.
 START = (0, 0.5, 0, -1)
@@ -97,10 +99,14 @@ def _ascend(practice: Practice, ascent: Ascent) -> Iterator[Checkpoint]:
         # One stretch from each part of the period makes a steadier gradient than any few.
         places = np.array([(np.arange(count) + random.random()) / count for random in randoms])
         rows = torch.as_tensor(practice.windows(places), device=device)
-        returns, weights = ledger.map(lambda array, rows=rows: array[rows]).run(pace(), torch)
+        finding_direction = update <= DIRECTION_FIRST * ascent.updates
+        # No gradient passes through an order that the no-trade band drops.
+        fees = Fees() if finding_direction else ledger.fees._replace(band=0)
+        stretches = ledger.map(itemgetter(rows))._replace(fees=fees)
+        returns, weights = stretches.run(pace(), torch)
         merit = practice.merit(returns, correction * weights.sum(-1))
         [gradient] = torch.autograd.grad(-merit.sum(), numbers)
-        if update <= DIRECTION_FIRST * ascent.updates:
+        if finding_direction:
             gradient[..., views:] = 0
         length = gradient.norm(dim=-1, keepdim=True) + TINY
         numbers.grad = gradient * (MAX_GRADIENT / length).clip(max=1)

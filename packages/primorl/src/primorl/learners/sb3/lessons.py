@@ -21,9 +21,12 @@ from primorl.portfolio.plan import SAMPLE, Plan, input_shares
 from primorl.portfolio.practice import Practice
 from primorl.portfolio.restraint import Periods, beyond, objection
 from qtcore.arrays import Floats
+from qtcore.data.panel import Panel
 from qtcore.envs.market import Market
 from qtcore.envs.observations import ACCOUNT_FIELDS, Observer, Scaling
-from qtcore.execution.backtesting import backtest
+from qtcore.envs.rules import Rules
+from qtcore.execution.backtesting import Trader, backtest
+from qtcore.execution.ledger import Ledger
 
 # The settings that count samples, and so grow when a step shows several tickers.
 COUNTS = {"copies", "steps", "batch_size", "buffer_size", "learning_starts"}
@@ -113,14 +116,9 @@ class AccountLesson(Lesson):
     def checked(self, agent: Agent) -> Agent:
         periods, rules = self.periods, self.training.rules
         if periods.restraint:
-            benchmark = periods.benchmark_plan()
+            models = agent, periods.benchmark_plan()
             gains = [
-                beyond(
-                    *(
-                        backtest(panel, rules, one.trader(panel)).returns
-                        for one in (agent, benchmark)
-                    )
-                )
+                beyond(*(_excess_returns(panel, rules, one.trader(panel)) for one in models))
                 for panel in (periods.whole.panel, periods.later.panel)
             ]
             if reason := objection(*gains):
@@ -141,4 +139,9 @@ class AccountLesson(Lesson):
             blocks = np.concatenate([seen.reshape(len(seen), tickers, -1), cash], axis=2)
             return agent.act(blocks.reshape(len(seen), -1)).astype(float)
 
-        return input_shares(decide, seen, agent.scaling.indicators + agent.scaling.news)
+        scaling = agent.scaling
+        return input_shares(decide, seen, scaling.indicators + scaling.news + scaling.context)
+
+
+def _excess_returns(panel: Panel, rules: Rules, trader: Trader) -> Floats:
+    return backtest(panel, rules, trader).returns - Ledger(panel, rules).quotes.interest
