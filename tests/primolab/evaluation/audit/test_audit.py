@@ -98,6 +98,11 @@ def test_the_markets_of_the_exam_pass(kind):
     assert audit(exam).findings == []
 
 
+def test_the_exams_fat_tails_are_no_faults_in_the_prices():
+    exam = simulate_market(kind="slow")
+    assert audit_inputs(inputs_of(exam.prices, test=exam.sessions[[0, -1]])).findings == []
+
+
 def test_rows_that_hold_the_next_sessions_news_are_flagged_if_they_bear_only_dates():
     market = simulate_market(20, 500, sharpe=0)
     dated = late_rows(market)

@@ -105,6 +105,8 @@ def exam_market(
     night, day = (np.maximum(1 + moves, 0.5) for moves in (night, day))
     wicks = np.abs(random.standard_normal((2, *shape))) * volatility / 4
     volume = DOLLAR_VOLUME / 50 * random.lognormal(0, 0.3, shape)
+    # A large move brings heavy volume, as in a real market. Without it, it would pass for a split.
+    volume *= 1 + ((np.abs(np.log(night)) + np.abs(np.log(day))) / (2 * volatility)) ** 2
     # A day's value is published after its close, and so serves the next session.
     context = pd.DataFrame({"date": sessions[:-1], "stress": 20 + 5 * stress[1:, 0]})
     return Simulation(
