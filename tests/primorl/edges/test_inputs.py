@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -34,3 +36,14 @@ def test_a_standing_leaves_out_what_the_tickers_have_in_common():
     np.testing.assert_allclose(relative + market, own, atol=1e-5)
     assert np.ptp(market * volatility, axis=1).max() < 1e-6
     assert relative.mean(axis=1).std() < 0.3 * own.mean(axis=1).std()
+
+
+def test_scores_that_agree_get_a_tone_which_is_closer_to_their_cause_than_any_of_them():
+    assert "tone of the news" not in COLUMNS
+    random, panel = np.random.default_rng(0), READER.panel
+    cause = random.normal(size=panel.listed.shape)
+    news = (cause[..., None] + random.normal(size=panel.news.shape)) * [1, 2, 3, -1, 1, 5, 1]
+    reader = Reader(replace(panel, news=news.astype(np.float32)))
+    tone = reader.product([reader.fit_columns()[-1]]).values[panel.first :]
+    correlation = np.corrcoef(tone.ravel(), cause[panel.first :].ravel())[0, 1]
+    assert correlation == pytest.approx((7 / 8) ** 0.5, abs=0.01)

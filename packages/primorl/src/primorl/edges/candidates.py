@@ -29,6 +29,7 @@ FAMILIES = {
 OTHER_FAMILY = 0.015
 SCOPES: dict[Scope, float] = {"own": 3, "relative": 3, "market": 1}
 WITHOUT_MEMORY = 2  # times as likely as any one half-life
+TONE = 4  # times as likely as any one of the scores in it
 
 
 def first_terms(columns: Sequence[Column]) -> list[Term]:
@@ -110,9 +111,7 @@ def _remembered(term: Term) -> bool:
 def make_prior(inputs: Sequence[Input]) -> Callable[[Sequence[int]], Floats]:
     """Each input's chance to be the next of a model, which is higher for kin of those in it."""
     families = [tuple(sorted(column.kind for column in one.columns)) for one in inputs]
-    within = pd.Series(
-        [SCOPES[one.scope] * (1 if one.half_life else WITHOUT_MEMORY) for one in inputs]
-    )
+    within = pd.Series([_plausibility(one) for one in inputs])
     base = (within / within.groupby(_codes(families)).transform("sum")).to_numpy()
     base = base * [FAMILIES.get(family, OTHER_FAMILY) for family in families]
     shapes = _codes(
@@ -138,6 +137,11 @@ def make_prior(inputs: Sequence[Input]) -> Callable[[Sequence[int]], Floats]:
         return mixture / mixture.sum()
 
     return prior
+
+
+def _plausibility(one: Input) -> float:
+    blended = any(column.blend for column in one.columns)
+    return SCOPES[one.scope] * (1 if one.half_life else WITHOUT_MEMORY) * (TONE if blended else 1)
 
 
 def _codes(values: Sequence[object]) -> np.ndarray:

@@ -1,5 +1,6 @@
 """A learner's inputs: products of a panel's columns, remembered over time and compared."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from functools import reduce
 from typing import Literal, NamedTuple
@@ -15,7 +16,8 @@ from qtcore.errors import InputError
 Kind = Literal["news", "coverage", "indicator", "context"]
 Scope = Literal["own", "relative", "market"]
 LIMIT = 5.0  # standard deviations
-RETURN, COVERAGE = "return", "amount of news"
+RETURN, COVERAGE, TONE = "return", "amount of news", "tone of the news"
+MIN_EIGENVALUE = 1.5  # of the scores' correlations, for them to have a tone in common
 
 
 class Column(BaseModel, frozen=True):
@@ -27,6 +29,7 @@ class Column(BaseModel, frozen=True):
     deviation: float = 1
     market_wide: bool = False
     switch: bool = False  # only tells whether the value is above its mean
+    blend: tuple[tuple[str, float], ...] = ()  # the scores that it adds up, with their weights
 
     @property
     def label(self) -> str:
@@ -48,7 +51,8 @@ class Input(BaseModel, frozen=True):
 
     @property
     def label(self) -> str:
-        details = [" x ".join(column.label for column in self.columns)]
+        powers = Counter(column.label for column in self.columns).items()
+        details = [" x ".join(name + f"^{power}" * (power > 1) for name, power in powers)]
         details += [f"half-life {self.half_life}"] if self.half_life else []
         scopes = {"own": [], "relative": ["against the others"], "market": ["market's mean"]}
         return ", ".join(details + scopes[self.scope])
@@ -71,25 +75,13 @@ class Reader:
 
     def fit_columns(self) -> list[Column]:
         """The columns that vary in the traded period. Scores count only where there is news."""
-        columns = []
-        for name, kind in self._names():
-            grid = self._raw(name, kind)
-            seen = self._counted(kind == "news") & np.isfinite(grid)
-            values = grid[seen]
-            if values.size and np.ptp(values):
-                spread = np.where(seen, grid, -np.inf).max(1) - np.where(seen, grid, np.inf).min(1)
-                columns.append(
-                    Column(
-                        name=name,
-                        kind=kind,
-                        mean=values.mean(dtype=float),
-                        deviation=values.std(dtype=float),
-                        market_wide=kind == "context" and not (spread > 0).any(),
-                    )
-                )
-                if kind == "context" and len(np.unique(values)) > 2:
-                    columns.append(columns[-1].model_copy(update={"switch": True}))
-        return columns
+        columns = [fitted for one in self._unscaled() if (fitted := self._fitted(one))]
+        switches = [
+            one.model_copy(update={"switch": True})
+            for one in columns
+            if one.kind == "context" and len(np.unique(self._z_scores(one))) > 3
+        ]
+        return columns + switches + self._tone([one for one in columns if one.kind == "news"])
 
     def product(self, columns: Sequence[Column], mean: float | None = None) -> Product:
         """The product of the columns' z-scores, centred on the traded period unless told."""
@@ -135,14 +127,49 @@ class Reader:
     def _counted(self, of_news: bool) -> Flags:
         return self.traded & self.has_news if of_news else self.traded
 
-    def _names(self) -> Iterator[tuple[str, Kind]]:
-        yield from ((name, "news") for name in self.panel.news_names)
-        yield COVERAGE, "coverage"
-        yield from ((name, "indicator") for name in self.panel.indicator_names)
-        yield from ((name, "context") for name in self.panel.context_names)
+    def _unscaled(self) -> Iterator[Column]:
+        yield from (Column(name=name, kind="news") for name in self.panel.news_names)
+        yield Column(name=COVERAGE, kind="coverage")
+        yield from (Column(name=name, kind="indicator") for name in self.panel.indicator_names)
+        yield from (Column(name=name, kind="context") for name in self.panel.context_names)
 
-    def _raw(self, name: str, kind: Kind) -> Floats:
-        panel = self.panel
+    def _fitted(self, column: Column) -> Column | None:
+        grid = self._raw(column)
+        seen = self._counted(column.kind == "news") & np.isfinite(grid)
+        if not (values := grid[seen]).size or not np.ptp(values):
+            return None
+        fitted = {
+            "mean": float(values.mean(dtype=float)),
+            "deviation": float(values.std(dtype=float)),
+        }
+        if column.kind == "context":
+            highest, lowest = (
+                np.where(seen, grid, -np.inf).max(1),
+                np.where(seen, grid, np.inf).min(1),
+            )
+            fitted["market_wide"] = not (highest > lowest).any()
+        return column.model_copy(update=fitted)
+
+    def _tone(self, scores: Sequence[Column]) -> list[Column]:
+        """The scores' first principal component, in which the errors of each cancel out."""
+        if len(scores) < 2:
+            return []
+        counted = self._counted(of_news=True)
+        sizes, axes = np.linalg.eigh(np.corrcoef([self._z_scores(one)[counted] for one in scores]))
+        if sizes[-1] < MIN_EIGENVALUE:
+            return []
+        loadings = axes[:, -1] * (1 if axes[:, -1].sum() > 0 else -1)
+        blend = [
+            (one.name, size / one.deviation) for one, size in zip(scores, loadings, strict=True)
+        ]
+        tone = self._fitted(Column(name=TONE, kind="news", blend=tuple(blend)))
+        return [tone] if tone else []
+
+    def _raw(self, column: Column) -> Floats:
+        panel, name, kind = self.panel, column.name, column.kind
+        if column.blend:
+            parts = (size * self._raw(Column(name=one, kind=kind)) for one, size in column.blend)
+            return reduce(np.add, parts)
         if kind == "coverage":
             return self.has_news.astype(np.float32)
         block = {"news": "news", "indicator": "indicators", "context": "context"}[kind]
@@ -157,7 +184,7 @@ class Reader:
 
     def _z_scores(self, column: Column) -> Floats:
         if column not in self._scores:
-            scores = (self._raw(column.name, column.kind) - column.mean) / column.deviation
+            scores = (self._raw(column) - column.mean) / column.deviation
             scores = np.sign(scores) if column.switch else scores
             self._scores[column] = np.nan_to_num(scores).clip(-LIMIT, LIMIT).astype(np.float32)
         return self._scores[column]
