@@ -17,18 +17,19 @@ from primorl import agent_settings, market_rules, train
 from qtcore import simulate_market, write_table
 
 ALONE = "[compare]\nablations = []"
-# Tickers, days of training, days of test, and the tables after [data].
+# Tickers, days of training, days of test, the tables after [data], and the kind of market.
 CASES = {
     "default": (2, 640, 145, "[agent]"),
     "universe": (500, 5_040, 252, f"[agent]\nseeds = 2\n{ALONE}"),
+    "rrl": (500, 1_512, 252, "[market]\nshorts = true\n[agent]\nalgorithm = 'rrl'", "wide"),
     "qtmrl": (11, 2_520, 252, f"[market]\nenv = 'qtmrl'\n[agent]\nsteps = 1_000_000\n{ALONE}"),
     "rl4fin": (1, 4_800, 252, f"[market]\nenv = 'rl4fin'\n[agent]\nsteps = 200_000\n{ALONE}"),
 }
 PRESETS = {"primorl": (5, 8_192), "qtmrl": (11, 2_000), "rl4fin": (1, 400)}
 
 
-def time_study(tickers, training, test, tables):
-    market = simulate_market(tickers, training + test)
+def time_study(tickers, training, test, tables, kind="planted"):
+    market = simulate_market(tickers, training + test, kind=kind)
     days = market.sessions[[0, training - 1, training, -1]].date
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
