@@ -16,6 +16,7 @@ from support import newsroom
 from support.tiny_llama import scaled_adapter, slow_scores
 
 DAYS = newsroom.days(12)
+LONG_DAY = TickerDay("ACME", "D1", [day.articles[0] for day in DAYS])
 
 
 @pytest.mark.parametrize("soft", [False, True])
@@ -32,7 +33,7 @@ def test_scores_are_those_of_plain_forward_passes(tiny, soft, monkeypatch):
 @pytest.mark.parametrize("soft", [False, True])
 def test_batching_does_not_change_scores(tiny, soft):
     alone, together = (
-        Scorer(tiny, soft=soft, dtype=torch.float32, batch_tokens=tokens).score(DAYS)
+        Scorer(tiny, soft=soft, dtype=torch.float32, batch_tokens=tokens).score([*DAYS, LONG_DAY])
         for tokens in (1, 99_999)
     )
     np.testing.assert_allclose(alone, together, atol=2e-4)

@@ -29,8 +29,8 @@ def test_softmax(keys, size, shift):
 
 @given(widths, sizes)
 def test_norm(width, size):
-    hidden, weight = numbers(2, 3, width, size=size), numbers(width).float()
-    exact = torch.nn.functional.rms_norm(hidden.float(), [width], weight, 1e-5)
+    hidden, weight = numbers(2, 3, width, size=size).float(), numbers(width).float()
+    exact = torch.nn.functional.rms_norm(hidden, [width], weight, 1e-5)
     assert_rounded(cpu_kernels.rms_norm(hidden, weight, 1e-5), exact)
 
 

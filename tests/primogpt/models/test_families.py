@@ -88,6 +88,18 @@ def test_a_family_gets_the_scores_of_plain_transformers(tmp_path, family, capsys
     assert ("plain forward passes" not in capsys.readouterr().err) == is_fast
 
 
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16])
+@pytest.mark.parametrize("family", ["Mistral", "Qwen 3", "Gemma 3"])
+def test_sixteen_bits_keep_the_fast_path_and_its_scores(tmp_path, family, dtype, capsys):
+    build(tmp_path, *FAMILIES[family][:2])
+    exact, rounded = (
+        Scorer(tmp_path, soft=True, dtype=one, day_tokens=200).score(DAYS)
+        for one in (torch.float32, dtype)
+    )
+    assert (exact - rounded).abs().mean(axis=None) < 4 * torch.finfo(dtype).eps
+    assert "plain forward passes" not in capsys.readouterr().err
+
+
 @pytest.mark.parametrize("family", ["Granite", "Falcon-H1", "multimodal Gemma 3"])
 def test_a_family_trains_on_its_own_loss_and_its_adapter_scores(tmp_path, family):
     build(tmp_path / "base", *FAMILIES[family][:2])

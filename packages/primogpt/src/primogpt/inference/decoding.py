@@ -7,6 +7,7 @@ gives the probability of each whole value at once.
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from itertools import accumulate, groupby
 from typing import Any, NamedTuple
 
 import torch
@@ -24,7 +25,7 @@ from qtcore.scales import FEATURES, SCALES
 
 # The prompts of a batch go through the model in groups of about this many tokens.
 # On a CPU, small groups keep the allocator from asking the system for fresh pages.
-GROUP_TOKENS = {"cpu": 512, "gpu": 8_192}
+GROUP_TOKENS = {"cpu": 1_536, "gpu": 8_192}
 
 
 def decoder_for(
@@ -107,11 +108,11 @@ class Decoder:
         self.device, self.soft = model.device, soft
         self.paths = SOFT_PATHS if soft else 1
         self.steps = {name: _Step(name, encoder, self.device) for name in encoder.keys}
-        self.prefix = KeyValues(1, len(encoder.prefix))
-        self._read(self.prefix, [encoder.prefix])
+        self.prefix = KeyValues([len(encoder.prefix)])
+        self._read([self.prefix], [encoder.prefix])
+        self._fed = sum(len(step.tokens) for step in self.steps.values())
         # What a row holds in memory besides its day.
-        fed = sum(len(step.tokens) for step in self.steps.values())
-        self.overhead = len(encoder.prefix) + self.paths * fed
+        self.overhead = len(encoder.prefix) + self.paths * self._fed
 
     @torch.inference_mode()
     def decode(self, tails: Sequence[list[int]]) -> Tensor:
@@ -132,20 +133,21 @@ class Decoder:
 
     def _search(self, tails: Sequence[list[int]], paths: int) -> Iterator[tuple[str, _Reading]]:
         device, rows = self.device, len(tails)
-        store = KeyValues(rows, self.overhead + len(tails[0]), self.prefix)
-        self._read(store, [tail[:-1] for tail in tails])
+        texts = [tail[:-1] for tail in tails]
+        stores = KeyValues.for_batch(list(map(len, texts)), paths * self._fed, self.prefix)
+        self._read(stores, texts)
 
         # Each row follows one or more paths: the answers begun so far, with their probabilities.
-        lengths = torch.tensor([store.start + len(tail) - 1 for tail in tails], device=device)
-        positions = torch.arange(store.start + len(tails[0]) - 1, device=device).expand(rows, -1)
-        visible = (positions < lengths[:, None])[:, None]
+        starts = self.prefix.capacity + torch.tensor(list(map(len, texts)), device=device)
+        positions = starts.new_empty(rows, 0)
+        visible = torch.empty(rows, 1, 0, dtype=torch.bool, device=device)
         token = torch.tensor([tail[-1:] for tail in tails], device=device)
         weight = torch.ones(rows, 1, device=device)
         row = torch.arange(rows, device=device)[:, None]
         for name, step in self.steps.items():
-            depths = visible.sum(2, keepdim=True) + step.depths
+            depths = starts[:, None, None] + visible.sum(2, keepdim=True) + step.depths
             positions = torch.cat([positions, depths.flatten(1)], dim=1)
-            logits = self._feed(store, step, token, visible, positions)
+            logits = self._feed(stores, step, token, visible, positions)
             joint = weight[..., None] * step.probabilities(logits)
             weight, best = joint.flatten(1).topk(min(paths, joint[0].numel()))
             weight = weight / weight.sum(1, keepdim=True)
@@ -158,23 +160,27 @@ class Decoder:
             visible = torch.cat([visible[row, parent], fed], dim=2)
             token = step.last_tokens[value]
 
-    def _read(self, store: KeyValues, texts: Sequence[list[int]]) -> None:
+    def _read(self, stores: list[KeyValues], texts: Sequence[list[int]]) -> None:
         """Store the keys and values of one text for each row."""
         budget = GROUP_TOKENS["cpu" if self.device.type == "cpu" else "gpu"]
         last_layer = self.model.config.get_text_config().num_hidden_layers - 1
-        first = 0
-        while first < len(texts):
-            group = texts[first : first + max(1, round(budget / len(texts[first])))]
-            layout = PromptPass(store, first, [len(text) for text in group], last_layer)
-            tokens = [token for text in group for token in text]
+        rows = [(store, row) for store in stores for row in range(len(store.lengths))]
+        ends = list(accumulate(map(len, texts)))
+        for _, numbers in groupby(range(len(rows)), lambda number: ends[number] // budget):
+            group = list(numbers)
+            layout = PromptPass([rows[number] for number in group], last_layer)
+            tokens = [token for number in group for token in texts[number]]
+            inputs = torch.tensor([[tokens], [layout.positions()]], device=self.device)
             with suppress(AllStored):
-                self._forward(
-                    *torch.tensor([[tokens], [layout.positions()]], device=self.device), layout
-                )
-            first += len(group)
+                self._forward(inputs[0], inputs[1], layout)
 
     def _feed(
-        self, store: KeyValues, step: _Step, token: Tensor, visible: Tensor, positions: Tensor
+        self,
+        stores: list[KeyValues],
+        step: _Step,
+        token: Tensor,
+        visible: Tensor,
+        positions: Tensor,
     ) -> Tensor:
         """The (rows, paths, starts, candidates) logits of one step on every path."""
         (rows, paths), size = token.shape, len(step.tokens)
@@ -182,7 +188,7 @@ class Decoder:
         tokens[..., 0] = token
         own = torch.block_diag(*[step.sees] * paths).expand(rows, -1, -1)
         visible = torch.cat([visible.repeat_interleave(size, dim=1), own], dim=2)
-        layout = AnswerPass(store, visible, positions)
+        layout = AnswerPass(stores, visible, positions)
         logits = self._forward(tokens.flatten(1), positions[:, -paths * size :], layout)
         return logits.unflatten(1, (paths, size))[:, :, -step.uses.shape[1] :].float()
 

@@ -6,9 +6,13 @@ from typing import Self
 
 import torch
 from torch import Tensor
+from torch.nn.functional import pad
 
 from primogpt.models import cpu_kernels
 from primogpt.models.attention import AttentionLayer, attend, attend_causally
+
+# Rows are padded to the longest in their store, so one that would fill less starts another.
+LEAST_FILL = 0.6
 
 
 class AllStored(Exception):
@@ -16,48 +20,65 @@ class AllStored(Exception):
 
 
 class KeyValues:
-    """Keys and values for each layer, allocated once and filled in place."""
+    """Keys and values for each layer, allocated once and filled in place.
 
-    def __init__(self, rows: int, capacity: int, prefix: Self | None = None) -> None:
-        self.rows, self.capacity, self.prefix = rows, capacity, prefix
+    A row holds the `prefix`, then a text of its own length, then padding, and then `spare` places
+    for the answer. The longest text comes first.
+    """
+
+    def __init__(self, lengths: Sequence[int], spare: int = 0, prefix: Self | None = None) -> None:
+        self.lengths, self.prefix = lengths, prefix
         self.start = prefix.capacity if prefix else 0
+        self.answer_start = self.start + lengths[0]
+        self.capacity = self.answer_start + spare
         self.layers: dict[int, tuple[Tensor, Tensor]] = {}
 
+    @classmethod
+    def for_batch(cls, lengths: Sequence[int], spare: int, prefix: Self) -> list[Self]:
+        """Stores for runs of rows of similar length."""
+        runs, fixed = [[lengths[0]]], prefix.capacity + spare
+        for length in lengths[1:]:
+            if fixed + length < LEAST_FILL * (fixed + runs[-1][0]):
+                runs.append([])
+            runs[-1].append(length)
+        return [cls(run, spare, prefix) for run in runs]
+
     def of(self, layer: int, key: Tensor, value: Tensor) -> tuple[Tensor, Tensor]:
-        """A layer's store for tensors like these. Every row starts with the prefix."""
+        """A layer's store for tensors like these."""
         if layer not in self.layers:
-            shape = (self.rows, key.shape[1], self.capacity)
+            shape = (len(self.lengths), key.shape[1], self.capacity)
             keys = key.new_zeros(*shape, key.shape[3])
             if cpu_kernels.serve(key):  # there, the product with the queries would transpose them
                 keys = keys.view(*shape[:2], -1, self.capacity).mT
-            self.layers[layer] = keys, value.new_zeros(*shape, value.shape[3])
+            stores = self.layers[layer] = keys, value.new_zeros(*shape, value.shape[3])
             if self.prefix:
-                for store, shared in zip(
-                    self.layers[layer], self.prefix.layers[layer], strict=True
-                ):
+                for store, shared in zip(stores, self.prefix.layers[layer], strict=True):
                     store[:, :, : self.start] = shared
         return self.layers[layer]
 
 
 @dataclass(frozen=True)
 class PromptPass:
-    """The prompts of consecutive rows, end to end in one unpadded row."""
+    """The texts of some rows, each given by its store and its number, end to end in one row."""
 
-    store: KeyValues
-    first_row: int
-    lengths: Sequence[int]
+    rows: Sequence[tuple[KeyValues, int]]
     last_layer: int
 
     def positions(self) -> list[int]:
-        return [self.store.start + step for length in self.lengths for step in range(length)]
+        return [
+            store.start + step for store, row in self.rows for step in range(store.lengths[row])
+        ]
 
     def attend(self, layer: AttentionLayer, query: Tensor, key: Tensor, value: Tensor) -> Tensor:
-        stores, start = self.store.of(layer.number, key, value), self.store.start
-        parts = zip(*(one.split(list(self.lengths), 2) for one in (query, key, value)), strict=True)
+        lengths = [store.lengths[row] for store, row in self.rows]
+        parts = (whole.split(lengths, dim=2) for whole in (query, key, value))
         outputs = []
-        for row, (query, key, value) in enumerate(parts, self.first_row):
-            keys, values = (store[row : row + 1, :, : start + key.shape[2]] for store in stores)
-            keys[:, :, start:], values[:, :, start:] = key, value
+        for (store, row), query, key, value in zip(self.rows, *parts, strict=True):
+            end = store.start + key.shape[2]
+            keys, values = (
+                one[row : row + 1, :, :end] for one in store.of(layer.number, key, value)
+            )
+            keys[:, :, store.start :], values[:, :, store.start :] = key, value
             if layer.number != self.last_layer:
                 outputs.append(attend_causally(layer, query, keys, values).transpose(1, 2))
         if not outputs:
@@ -65,22 +86,42 @@ class PromptPass:
         return torch.cat(outputs, dim=1).transpose(1, 2)
 
 
-@dataclass(frozen=True)
 class AnswerPass:
-    """The same number of new tokens for every row, stored after all that came before.
+    """The same number of new tokens for every row, stored after the answer's earlier ones.
 
-    `visible` is (rows, new tokens, all tokens), and `positions` is (rows, all tokens).
+    `visible` is (rows, new tokens, answer tokens), and `positions` is (rows, answer tokens).
     """
 
-    store: KeyValues
-    visible: Tensor
-    positions: Tensor
+    def __init__(self, stores: Sequence[KeyValues], visible: Tensor, positions: Tensor) -> None:
+        self.stores, self.visible, self.positions = stores, visible, positions
+        self.sizes = [len(store.lengths) for store in stores]
+        self._masks: dict[int | None, list[Tensor]] = {}
 
     def attend(self, layer: AttentionLayer, query: Tensor, key: Tensor, value: Tensor) -> Tensor:
-        visible, (_, tokens, span) = self.visible, self.visible.shape
-        keys, values = (store[:, :, :span] for store in self.store.layers[layer.number])
-        keys[:, :, -tokens:], values[:, :, -tokens:] = key, value
-        if layer.window and span > layer.window:
-            distances = self.positions[:, -tokens:, None] - self.positions[:, None]
-            visible = visible & (distances < layer.window)
-        return attend(layer, query, keys, values, visible)
+        if layer.window not in self._masks:
+            rows = (self.visible.split(self.sizes), self.positions.split(self.sizes))
+            self._masks[layer.window] = [
+                _mask(*one, layer.window) for one in zip(self.stores, *rows, strict=True)
+            ]
+        masks, outputs = self._masks[layer.window], []
+        parts = (whole.split(self.sizes) for whole in (query, key, value))
+        for store, mask, query, key, value in zip(self.stores, masks, *parts, strict=True):
+            keys, values = store.layers[layer.number]
+            end = store.answer_start + self.visible.shape[2]
+            new = slice(end - key.shape[2], end)
+            keys[:, :, new], values[:, :, new] = key, value
+            # The whole store, empty places too, since a part of it would first be copied.
+            outputs.append(attend(layer, query, keys, values, mask))
+        return torch.cat(outputs)
+
+
+def _mask(store: KeyValues, visible: Tensor, positions: Tensor, window: int | None) -> Tensor:
+    """Which of a store's places each new token sees."""
+    rows, tokens, _ = visible.shape
+    places = torch.arange(store.answer_start, device=visible.device).expand(rows, -1)
+    ends = store.start + torch.tensor(store.lengths, device=visible.device)
+    mask = torch.cat([(places < ends[:, None])[:, None].expand(-1, tokens, -1), visible], dim=2)
+    if window:
+        distances = positions[:, -tokens:, None] - torch.cat([places, positions], dim=1)[:, None]
+        mask &= distances < window
+    return pad(mask, (0, store.capacity - mask.shape[2]))

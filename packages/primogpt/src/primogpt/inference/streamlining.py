@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import torch
 from torch import Tensor, nn
 from transformers.activations import SiLUActivation
 
@@ -9,17 +10,30 @@ from primogpt.models import cpu_kernels
 from primogpt.models.attention import adopt
 from primogpt.models.comparison import twin_of
 
+# In these families only norms read the residual stream, and norms and MLPs are Llama's.
+LLAMA_LIKE = ("llama", "mistral", "qwen2", "qwen3")
+
 
 def streamlined(model: Any, candidates: list[int], longest: int) -> Any:
     """The twin. It takes a `layout`, and gives the logits of the `candidates` alone."""
     twin = twin_of(model)
     adopt(twin, longest)
     twin.set_output_embeddings(_CandidateHead(twin.get_output_embeddings(), candidates))
+    parts: list[Any] = [_AdaptedLinear]
+    if twin.config.model_type in LLAMA_LIKE and twin.dtype != torch.float32:
+        parts += [_FusedNorm, _FusedMLP]
+        _widen_residual_stream(twin.base_model, twin.dtype)
     for name, module in reversed(list(twin.named_modules())):
-        for faster in (_AdaptedLinear, _FusedNorm, _FusedMLP):
-            if faster.replaces(module):
-                twin.set_submodule(name, faster(module))
+        for part in parts:
+            if part.replaces(module):
+                twin.set_submodule(name, part(module))
     return twin
+
+
+def _widen_residual_stream(body: Any, dtype: torch.dtype) -> None:
+    """Sum the layers' outputs in float32, which removes a third of the noise of 16 bits."""
+    body.embed_tokens.register_forward_hook(lambda _, __, hidden: hidden.float())
+    body.rotary_emb.register_forward_hook(lambda _, __, waves: tuple(w.to(dtype) for w in waves))
 
 
 class _CandidateHead(nn.Module):
@@ -59,24 +73,30 @@ class _AdaptedLinear(nn.Module):
 
 
 class _FusedNorm(nn.Module):
+    """From the float32 of the residual stream to the precision of the weights."""
+
     @staticmethod
     def replaces(module: Any) -> bool:
-        kinds = {f"{family}RMSNorm" for family in ("Llama", "Mistral", "Qwen2", "Qwen3", "Phi3")}
-        return type(module).__name__ in kinds and cpu_kernels.serve(module.weight)
+        return type(module).__name__.endswith("RMSNorm")
 
     def __init__(self, norm: Any) -> None:
         super().__init__()
         self.weight, self.epsilon = norm.weight.detach().float(), norm.variance_epsilon
+        self.dtype, self.is_compiled = norm.weight.dtype, cpu_kernels.serve(norm.weight)
 
     def forward(self, hidden: Tensor) -> Tensor:
-        return cpu_kernels.rms_norm(hidden, self.weight, self.epsilon)
+        if self.is_compiled:
+            return cpu_kernels.rms_norm(hidden.float(), self.weight, self.epsilon)
+        normed = nn.functional.rms_norm(
+            hidden.float(), self.weight.shape, self.weight, self.epsilon
+        )
+        return normed.to(self.dtype)
 
 
 class _FusedMLP(nn.Module):
     @staticmethod
     def replaces(module: Any) -> bool:
-        kinds = {f"{family}MLP" for family in ("Llama", "Mistral", "Qwen2", "Qwen3")}
-        is_silu = type(module).__name__ in kinds and isinstance(module.act_fn, SiLUActivation)
+        is_silu = isinstance(getattr(module, "act_fn", None), SiLUActivation)
         return is_silu and cpu_kernels.serve(module.up_proj.weight)
 
     def __init__(self, mlp: Any) -> None:

@@ -19,7 +19,7 @@ from primogpt.models import cpu_kernels
 # Up to this length, two matrix products train twice as fast as the CPU's fused kernel.
 SHORT_EXAMPLE = 512
 # On a CPU, queries go in blocks of this many, each with only the keys up to its own end.
-QUERY_BLOCK = 96
+QUERY_BLOCK = 160
 
 
 class AttentionLayer(NamedTuple):
@@ -85,7 +85,7 @@ def attend_causally(layer: AttentionLayer, query: Tensor, key: Tensor, value: Te
         if layer.window:
             visible.triu_(start - layer.window + 1)
         outputs.append(attend(layer, block, key[:, :, :end], value[:, :, :end], visible))
-    return torch.cat(outputs, dim=2)
+    return torch.cat(outputs, dim=2) if len(outputs) > 1 else outputs[0]
 
 
 def attend(

@@ -1,5 +1,7 @@
 """Single passes over bfloat16 on a CPU, where torch takes several or a slow exponential."""
 
+import threading
+from functools import lru_cache
 from types import ModuleType
 
 import numpy as np
@@ -25,10 +27,10 @@ def masked_softmax_(scores: Tensor, visible: Tensor, scale: float) -> Tensor:
 
 
 def rms_norm(hidden: Tensor, weight: Tensor, epsilon: float) -> Tensor:
-    """`weight * hidden` over the root mean square of its last dimension. `weight` is float32."""
+    """`weight * hidden` over the root mean square of its last dimension, from float32."""
     rows = hidden.contiguous().view(-1, len(weight))
-    normed = torch.empty_like(rows)
-    _loops().rms_norm(_bits(rows), weight.numpy(), np.float32(epsilon), _bits(normed))
+    normed = torch.empty_like(rows, dtype=torch.bfloat16)
+    _loops().rms_norm(rows.numpy(), weight.numpy(), np.float32(epsilon), _bits(normed))
     return normed.view(hidden.shape)
 
 
@@ -44,9 +46,14 @@ def _bits(tensor: Tensor) -> NDArray[np.uint16]:
 
 def _loops() -> ModuleType:
     """The loops, on as many threads as torch uses. A machine with a GPU never loads Numba."""
+    return _loops_for(threading.get_ident(), torch.get_num_threads())
+
+
+@lru_cache(maxsize=1)
+def _loops_for(_caller: int, threads: int) -> ModuleType:
+    """Numba keeps a count of threads for each thread that calls it."""
     from primogpt.models import cpu_loops
 
-    threads = torch.get_num_threads()
     cpu_loops.use_threads(threads)
     # The two share OpenMP, whose count of threads Numba resets when it starts.
     if torch.get_num_threads() != threads:

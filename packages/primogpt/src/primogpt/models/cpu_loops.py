@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 Bits = NDArray[np.uint16]
+Singles = NDArray[np.float32]
 
 _inlined = numba.njit(inline="always")
 _kernel = numba.njit(parallel=True, fastmath=True, cache=True, error_model="numpy")
@@ -73,15 +74,15 @@ def softmax(scores: Bits, visible: NDArray[np.uint8], scale: np.float32) -> None
 
 
 @_kernel
-def rms_norm(hidden: Bits, weight: NDArray[np.float32], epsilon: np.float32, normed: Bits) -> None:
+def rms_norm(hidden: Singles, weight: Singles, epsilon: np.float32, normed: Bits) -> None:
     rows, width = hidden.shape
     for row in numba.prange(rows):
         line, result, squares = hidden[row], normed[row], np.float32(0)
         for column in range(width):
-            squares += _widen(line[column]) * _widen(line[column])
+            squares += line[column] * line[column]
         scale = np.float32(1) / np.sqrt(squares / np.float32(width) + epsilon)
         for column in range(width):
-            result[column] = _narrow(_widen(line[column]) * scale * weight[column])
+            result[column] = _narrow(line[column] * scale * weight[column])
 
 
 @_kernel
