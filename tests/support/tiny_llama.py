@@ -11,8 +11,8 @@ import torch
 from tokenizers import Regex, Tokenizer, decoders, models, pre_tokenizers, processors, trainers
 from transformers import LlamaConfig, LlamaForCausalLM, PreTrainedTokenizerFast
 
-from primogpt.prompts.template import INSTRUCTION
-from qtcore.scales import FEATURES, SCALES
+from primogpt.prompts.template import instruction
+from qtcore.schema import PAPER_SCHEMA
 
 BOS, EOT = "<|begin_of_text|>", "<|eot_id|>"
 SPECIAL = [BOS, "<|end_of_text|>", "<|start_header_id|>", "<|end_header_id|>", EOT]
@@ -30,7 +30,7 @@ TEMPLATE = (
 )
 # "neutral" is left out, so that one value is spelled in several tokens.
 CORPUS = [
-    INSTRUCTION.replace("neutral", ""),
+    instruction(PAPER_SCHEMA).replace("neutral", ""),
     '{"sentiment": "negative", "relevance": 2, "price": -3, "trend": 1, "earnings": 0, ',
     '"confidence": -1, "risk": -2}\npositive',
     "Stock: ACME\n- Acme profit soars\n> Acme profit sinks\nLast move: up 1-2% down",
@@ -112,10 +112,13 @@ def slow_scores(model, encoder, day, paths):
             (weight * chance, number, context + key + value)
             for weight, context in answers
             for chance, number, value in zip(
-                chances(model, context + key, values), SCALES[name].values, values, strict=True
+                chances(model, context + key, values),
+                encoder.schema.features[name].values,
+                values,
+                strict=True,
             )
         ]
         best = sorted(longer, reverse=True)[: paths or 1]
         scores[name] = sum(weight * number for weight, number, _ in longer) if paths else best[0][1]
         answers = [(weight / sum(item[0] for item in best), text) for weight, _, text in best]
-    return [scores[name] for name in FEATURES]
+    return [scores[name] for name in encoder.schema.names]

@@ -96,7 +96,7 @@ def test_plain_alpaca_is_taken_as_it_is(tmp_path):
         ("[3]", "example 1 is not an object"),
         ('[{"instruction": "a"}]', "example 1: output"),
         (json.dumps(newsroom.authors_record()).replace('\\"-3', '\\"-9'), "investor_confidence"),
-        (json.dumps(newsroom.authors_record() | {"response": "Up!"}), "seven scores"),
+        (json.dumps(newsroom.authors_record() | {"response": "Up!"}), "object of the scores"),
     ],
 )
 def test_a_bad_file_is_refused_with_the_place(tmp_path, text, message):

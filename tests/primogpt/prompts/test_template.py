@@ -7,13 +7,14 @@ from hypothesis import strategies as st
 from primogpt import Article, TickerDay, move_bin
 from primogpt.prompts.days import MOVES
 from primogpt.prompts.template import (
-    INSTRUCTION,
     day_text,
     estimate_tokens,
     fit_day,
+    instruction,
     parse_day,
 )
 from qtcore import FEATURES, InputError
+from qtcore.schema import PAPER_SCHEMA
 
 awkward = st.sampled_from(["\n- ", "\n> ", "Last move: ", "{day}", "<|eot_id|>", "[INST]", "a b"])
 texts = st.lists(awkward | st.text(max_size=20), max_size=6).map("".join)
@@ -39,11 +40,11 @@ def test_the_wording_of_version_1_never_changes():
     assert day_text(day) == (
         "Stock: ACME\nCompany: x\n- Up again\n> Why\n- Only a summary\nLast move: down 1-2%"
     )
-    assert zlib.crc32(INSTRUCTION.encode()) == 538116496
+    assert zlib.crc32(instruction(PAPER_SCHEMA).encode()) == 538116496
 
 
 def test_the_instruction_names_every_feature():
-    assert all(name in INSTRUCTION for name in FEATURES)
+    assert all(name in instruction(PAPER_SCHEMA) for name in FEATURES)
 
 
 @given(days)

@@ -8,10 +8,11 @@ from transformers import AutoTokenizer
 import primogpt
 from primogpt.inference.decoding import Decoder
 from primogpt.prompts.parsing import parse_answer
-from primogpt.prompts.template import INSTRUCTION, day_text
+from primogpt.prompts.template import day_text, instruction
 from primogpt.prompts.tokens import IGNORED, Encoder
 from primogpt.training.job import encode_example
 from qtcore import SCALES
+from qtcore.schema import PAPER_SCHEMA
 from support import newsroom
 from support.tiny_llama import BOS, EOT, build_tokenizer
 
@@ -29,7 +30,7 @@ def any_encoder(request):
 def test_the_tokens_are_those_that_a_server_would_make(any_encoder, scores):
     tokenizer, day = any_encoder.tokenizer, newsroom.days(1)[0]
     messages = [
-        {"role": "system", "content": INSTRUCTION},
+        {"role": "system", "content": instruction(PAPER_SCHEMA)},
         {"role": "user", "content": day_text(day)},
     ]
     expected = tokenizer.apply_chat_template(
@@ -39,7 +40,7 @@ def test_the_tokens_are_those_that_a_server_would_make(any_encoder, scores):
 
     answer, _ = any_encoder.answer(scores)
     text = tokenizer.decode(answer, skip_special_tokens=True)
-    assert parse_answer(text) == scores
+    assert parse_answer(text, PAPER_SCHEMA) == scores
     assert text == json.dumps(json.loads(text))
     assert answer == [*tokenizer.encode(text, add_special_tokens=False), tokenizer.eos_token_id]
 
@@ -114,4 +115,4 @@ def test_training_and_scoring_give_the_same_tokens_for_the_same_day(tiny, encode
 def test_a_model_without_a_system_role_still_gets_the_instruction(template):
     tokenizer = build_tokenizer()
     tokenizer.chat_template = template
-    assert INSTRUCTION in tokenizer.decode(Encoder(tokenizer).prefix)
+    assert instruction(PAPER_SCHEMA) in tokenizer.decode(Encoder(tokenizer).prefix)

@@ -15,6 +15,7 @@ from primocli.options import (
     Exchange,
     Fill,
     Force,
+    SchemaFile,
     Soft,
     Start,
     Tickers,
@@ -68,6 +69,7 @@ def grade(
     start: Start = None,
     end: End = None,
     fill: Fill = "next-open",
+    schema: SchemaFile = None,
     soft: Soft = False,
     day_tokens: DayTokens = None,
     allow_unknown_prompt: AllowUnknownPrompt = False,
@@ -97,6 +99,7 @@ def grade(
         tables["labels"] = primogpt.grade_model(
             model,
             labels,
+            schema=schema,
             soft=soft,
             day_tokens=day_tokens,
             cache=cache,
@@ -104,7 +107,7 @@ def grade(
             **scope,
         )
     elif labels:
-        tables["labels"] = primogpt.grade_labels(files[0], labels, **scope)
+        tables["labels"] = primogpt.grade_labels(files[0], labels, schema=schema, **scope)
     if prices:
         from primolab.grading.grade import name_files
 

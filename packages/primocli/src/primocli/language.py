@@ -17,6 +17,7 @@ from primocli.options import (
     Fill,
     Force,
     Ray,
+    SchemaFile,
     Soft,
     Start,
     Tickers,
@@ -56,6 +57,7 @@ def label(
         str, typer.Option(help="PROVIDER:MODEL, such as openai:gpt-4o, or a model at --server.")
     ],
     out: Annotated[Path | None, typer.Option(help="The .json or .jsonl file to write.")] = None,
+    schema: SchemaFile = None,
     server: Server = None,
     tickers: Tickers = None,
     universe: Universe = None,
@@ -89,6 +91,7 @@ def label(
         news,
         prices,
         teacher,
+        schema=schema,
         server=server,
         tell_next_move=tell_next_move,
         day_tokens=day_tokens,
@@ -130,6 +133,7 @@ def finetune(
     model: Annotated[str, typer.Option(help="The base model: a hub name or a folder.")],
     out: Annotated[Path, typer.Option(help="The adapter's folder.")],
     more_data: Annotated[list[Path] | None, typer.Argument(hidden=True, metavar="")] = None,
+    schema: SchemaFile = None,
     recipe: Annotated[
         str | None,
         typer.Option(help="A TOML file, cpu or llama-3.1-8b-a100. Default: by the hardware."),
@@ -142,7 +146,7 @@ def finetune(
     from primocli.display import print_table
     from primogpt.training.processes import is_main_process
 
-    card = primogpt.finetune([*data, *(more_data or [])], model, out, recipe, force)
+    card = primogpt.finetune([*data, *(more_data or [])], model, out, recipe, force, schema=schema)
     if not is_main_process():
         return
     dates = f" from {card.trained_from} to {card.trained_through}" if card.trained_from else ""
@@ -164,6 +168,7 @@ def score(
     start: Start = None,
     end: End = None,
     fill: Fill = "next-open",
+    schema: SchemaFile = None,
     soft: Soft = False,
     day_tokens: DayTokens = None,
     hours: Hours = "outside",
@@ -188,6 +193,7 @@ def score(
     """Score news into a feature file, one row for each ticker and session."""
     from primogpt.inference.scoring import check_features_path
     from qtcore.evaluation.signal.degeneracy import describe_degenerate
+    from qtcore.schema import Schema
 
     check_features_path(out, force)
     if server and ray is not None:
@@ -196,6 +202,7 @@ def score(
         raise InputError("--served-name is for a --server. Give its address too.")
     with nullcontext() if ray is None else primolab.join_cluster(ray) as cluster:
         options: dict[str, Any] = {
+            "schema": schema and Schema.load(schema),
             "soft": soft,
             "day_tokens": day_tokens,
             "allow_unknown_prompt": allow_unknown_prompt,

@@ -12,6 +12,7 @@ from primocli.options import (
     Context,
     DayTokens,
     RunFolder,
+    SchemaFile,
     Soft,
     Timezone,
     Universe,
@@ -124,6 +125,7 @@ def serve(
     features: Features = None,
     news: News = None,
     model: Model = None,
+    schema: SchemaFile = None,
     soft: Soft = False,
     day_tokens: DayTokens = None,
     accept: Accept = None,
@@ -152,6 +154,7 @@ def serve(
             accept or (),
         ),
         model=model,
+        schema=schema,
         soft=soft,
         day_tokens=day_tokens,
     )

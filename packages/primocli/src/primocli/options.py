@@ -40,6 +40,10 @@ DayTokens = Annotated[
     int | None,
     typer.Option(min=1, help="The most tokens of news a day. Default: as trained, or else 1024."),
 ]
+SchemaFile = Annotated[
+    Path | None,
+    typer.Option(help="Your own features, in place of the paper's seven.", metavar="FILE.toml"),
+]
 Soft = Annotated[
     bool, typer.Option("--soft", help="Give each feature's expected value, not its likeliest.")
 ]

@@ -22,6 +22,7 @@ from .reading import read_prices as read_prices
 from .reading import read_universe as read_universe
 from .scales import FEATURES as FEATURES
 from .scales import SCALES as SCALES
+from .schema import Schema as Schema
 from .simulation.markets import simulate_market as simulate_market
 from .storage.writing import write_table as write_table
 from .strategies.history import History as History

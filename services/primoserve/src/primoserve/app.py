@@ -100,7 +100,7 @@ def _routes(run_folders: RunFolders, scorer: Backend | None) -> APIRouter:
 
     @router.post("/score", response_model=ScoreReply)
     def score_news(news: ScoreRequest) -> Any:
-        """The seven features of each ticker's news of one session."""
+        """The features of each ticker's news of one session."""
         if scorer is None:
             return refusal(409, [("model", "No model is loaded. Start the service with --model.")])
         with about("days"):

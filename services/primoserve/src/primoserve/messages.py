@@ -80,7 +80,7 @@ class ScoreReply(BaseModel):
     model: str
     prompt_version: str
     scores: list[dict[str, int | float]] = Field(
-        description="For each day, the seven features and the number of articles that were read."
+        description="For each day, the features and the number of articles that were read."
     )
 
 

@@ -10,6 +10,7 @@ from primoserve.app import create_app
 from primoserve.runs import DataFiles
 from qtcore.errors import InputError
 from qtcore.progress import console
+from qtcore.schema import SchemaSource
 
 MIN_TOKEN_LENGTH = 16
 
@@ -22,6 +23,7 @@ def serve(
     token: str | None = None,
     data: DataFiles | None = None,
     model: str | Path | None = None,
+    schema: SchemaSource | None = None,
     soft: bool = False,
     day_tokens: int | None = None,
 ) -> None:
@@ -31,7 +33,7 @@ def serve(
     if model:
         from primogpt import Scorer
 
-        scorer = Scorer(model, soft=soft, day_tokens=day_tokens)
+        scorer = Scorer(model, schema=schema, soft=soft, day_tokens=day_tokens)
     app = create_app(runs, data=data, scorer=scorer, token=token, host=host)
     family = socket.AF_INET6 if ":" in host else socket.AF_INET
     try:

@@ -14,10 +14,10 @@ from primogpt.datasets.authors_prompt import is_authors_prompt, parse_authors_pr
 from primogpt.prompts.answers import Scores, answer_text
 from primogpt.prompts.days import Article, TickerDay, move_bin
 from primogpt.prompts.parsing import check_answer, parse_answer
-from primogpt.prompts.template import INSTRUCTION, day_text, parse_day
+from primogpt.prompts.template import day_text, instruction, parse_day, parse_instruction
 from qtcore.clock import Day
 from qtcore.errors import InputError, invalid_settings
-from qtcore.scales import FEATURES
+from qtcore.schema import PAPER_SCHEMA, Schema, SchemaSource
 from qtcore.storage.files import refuse_overwrite, written_whole
 
 Fields = Mapping[str, Any]
@@ -40,6 +40,7 @@ class Example(BaseModel):
     # Set when the record is a day of news, which is then shown in Primo's prompt.
     day: TickerDay | None = Field(None, exclude=True)
     scores: Scores | None = Field(None, exclude=True)
+    feature_schema: Schema | None = Field(None, exclude=True)
 
     @field_validator("date", mode="before")
     @classmethod
@@ -64,24 +65,26 @@ def make_example(
     scores: Mapping[str, int] | Sequence[float],
     teacher: str | None = None,
     company: str = "",
+    schema: SchemaSource = PAPER_SCHEMA,
 ) -> dict[str, Any]:
     """An Alpaca record in Primo's prompt.
 
     `last_move` is a return (0.013) or its bin ("U2"). An article is a headline, or a headline
-    and a summary. `scores` are by name, or in the order of `qtcore.FEATURES`.
+    and a summary. `scores` are by name, or in the order of the schema.
     """
     move = last_move if isinstance(last_move, str | None) else move_bin(last_move)
     day = TickerDay(ticker.upper(), move, tuple(map(_as_article, articles)), company)
+    schema = Schema.load(schema)
     place = f"The scores of {ticker} on {date}"
-    if not hasattr(scores, "keys") and len(scores) != len(FEATURES):
-        raise InputError(f"{place} are not seven. Give them by name, or in the order of FEATURES.")
-    named: Any = scores if hasattr(scores, "keys") else zip(FEATURES, scores, strict=True)
+    if not hasattr(scores, "keys") and len(scores) != len(schema.features):
+        raise InputError(f"{place} do not fit. Give them by name, or in this order: {schema}.")
+    named: Any = scores if hasattr(scores, "keys") else zip(schema.features, scores, strict=True)
     try:
-        output = answer_text(check_answer(dict(named)))
+        output = answer_text(check_answer(dict(named), schema), schema)
     except ValidationError as error:
         raise invalid_settings(place, error) from None
     return {
-        "instruction": INSTRUCTION,
+        "instruction": instruction(schema),
         "input": day_text(day),
         "output": output,
         "ticker": day.ticker,
@@ -105,6 +108,19 @@ def read_examples(data: ExampleSource) -> list[Example]:
     if not examples:
         raise InputError("The instruction data holds no examples. Give at least one.")
     return examples
+
+
+def schema_of(examples: Sequence[Example], wanted: SchemaSource | None = None) -> Schema:
+    """The one schema of the days of news among the examples. It must be any that is `wanted`."""
+    found = list(dict.fromkeys(one.feature_schema for one in examples if one.feature_schema))
+    if len(found) > 1:
+        raise InputError(
+            f"The instruction data has several schemas: one of {found[0]}, and another of "
+            f"{found[1]}. Give the files of one."
+        )
+    schema = found[0] if found else Schema.load(wanted or PAPER_SCHEMA)
+    schema.require(wanted, "the instruction data")
+    return schema
 
 
 def check_examples_path(path: Path, force: bool) -> None:
@@ -180,9 +196,10 @@ def _example(record: object, place: str) -> Example:
             "Give a list of such objects, or one on each line."
         )
     try:
-        example = Example.model_validate(fields | {"day": None, "scores": None})
-        # Editors change line endings, which must not make Primo's own data plain Alpaca.
-        if example.instruction.split() == INSTRUCTION.split():
+        example = Example.model_validate(
+            fields | {"day": None, "scores": None, "feature_schema": None}
+        )
+        if schema := parse_instruction(example.instruction):
             example.day = parse_day(example.input.replace("\r\n", "\n").strip())
             if example.day is None:
                 raise ValueError(
@@ -193,13 +210,13 @@ def _example(record: object, place: str) -> Example:
             example.date = date or example.date
         if example.day:
             example.ticker = example.day.ticker.upper()
-            example.scores = parse_answer(example.output)
+            example.feature_schema = schema or PAPER_SCHEMA
+            example.scores = parse_answer(example.output, example.feature_schema)
     except ValidationError as error:
         raise invalid_settings(place, error) from None
     except json.JSONDecodeError:
         raise InputError(
-            f"{place}: the answer is not a JSON object of the seven scores. "
-            "Repair or remove the example."
+            f"{place}: the answer is not a JSON object of the scores. Repair or remove the example."
         ) from None
     except ValueError as error:
         raise InputError(f"{place}: {error}") from None

@@ -14,20 +14,20 @@ from langchain_core.language_models import BaseChatModel
 from primogpt.cache import Cache, open_cache
 from primogpt.datasets.alpaca import make_example
 from primogpt.datasets.selection import select_days
-from primogpt.prompts.answers import Scores, answer_schema, answer_text
+from primogpt.prompts.answers import Scores, answer_text, json_schema
 from primogpt.prompts.days import MOVES, TickerDay, move_bin
 from primogpt.prompts.template import (
     DEFAULT_DAY_TOKENS,
-    INSTRUCTION,
     day_text,
     estimate_tokens,
     fit_day,
+    instruction,
 )
 from primogpt.remote.chat import Asker, server_chat
 from qtcore.errors import InputError
 from qtcore.progress import progress_bar
 from qtcore.reading import Source
-from qtcore.scales import FEATURES
+from qtcore.schema import PAPER_SCHEMA, Schema, SchemaSource
 
 HINDSIGHT = (
     "\n\nIn the next session the stock was {move}. Use that as context, but rate the news itself."
@@ -86,6 +86,7 @@ def label(
     prices: Source,
     teacher: str | BaseChatModel,
     *,
+    schema: SchemaSource | None = None,
     server: str | None = None,
     tell_next_move: bool = False,
     day_tokens: int = DEFAULT_DAY_TOKENS,
@@ -102,6 +103,8 @@ def label(
         Files, folders or DataFrames.
     teacher, server
         A LangChain chat model, a name such as "openai:gpt-4o", or a model's name at `server`.
+    schema
+        The features to ask for, or their TOML file. By default, the paper's seven.
     tell_next_move
         Tell the teacher how the session ended, as the paper does. The record never holds that.
     day_tokens
@@ -123,22 +126,27 @@ def label(
     """
     if selection.get("fill", "next-open") != "next-open":
         raise InputError("Labels are for decisions before the open. Leave out fill.")
+    schema = Schema.load(schema or PAPER_SCHEMA)
     selected = select_days(news, prices, **selection)
     fitted = [fit_day(day, day_tokens, estimate_tokens) for day in selected.days]
     lessons = _lessons(selected.rows, fitted, tell_next_move)
     source = Teacher(teacher, server)
 
-    with open_cache(cache, f"teacher {source.identity} {INSTRUCTION}") as store:
+    with open_cache(cache, f"teacher {source.identity} {instruction(schema)}") as store:
         questions = dict.fromkeys(lesson.question for lesson in lessons)
         missing = [question for question in questions if store.get(question) is None]
         summary = (
-            selected.summary(fitted) | _cost(missing) | {"cached": len(questions) - len(missing)}
+            selected.summary(fitted)
+            | _cost(missing, schema)
+            | {"cached": len(questions) - len(missing)}
         )
         if missing and not dry_run:
-            _ask(Asker(source.chat(), source.name, False, concurrency), missing, store)
+            _ask(Asker(source.chat(), source.name, schema, False, concurrency), missing, store)
         answers = [] if dry_run else [(lesson, store.get(lesson.question)) for lesson in lessons]
 
-    table = LabelTable(_record(lesson, scores, source.name) for lesson, scores in answers if scores)
+    table = LabelTable(
+        _record(lesson, scores, source.name, schema) for lesson, scores in answers if scores
+    )
     if table.empty and not dry_run:
         raise _no_answers(source.name, len(lessons))
     table.summary = summary | {"examples": len(table), "failed": len(answers) - len(table)}
@@ -157,12 +165,13 @@ def _lessons(rows: pd.DataFrame, days: list[TickerDay], tell_next_move: bool) ->
     return lessons
 
 
-def _cost(questions: list[str]) -> dict[str, int]:
-    fixed = estimate_tokens(INSTRUCTION + json.dumps(answer_schema(student=False)))
+def _cost(questions: list[str], schema: Schema) -> dict[str, int]:
+    fixed = estimate_tokens(instruction(schema) + json.dumps(json_schema(schema, student=False)))
+    answer = answer_text((-1,) * len(schema.features), schema)
     return {
         "calls": len(questions),
         "input_tokens": sum(fixed + estimate_tokens(question) for question in questions),
-        "output_tokens": len(questions) * estimate_tokens(answer_text((-1,) * len(FEATURES))),
+        "output_tokens": len(questions) * estimate_tokens(answer),
     }
 
 
@@ -194,8 +203,8 @@ def _no_answers(teacher: str, days: int) -> InputError:
     )
 
 
-def _record(lesson: _Lesson, scores: Scores, teacher: str) -> dict[str, Any]:
+def _record(lesson: _Lesson, scores: Scores, teacher: str, schema: Schema) -> dict[str, Any]:
     day = lesson.day
     return make_example(
-        day.ticker, lesson.session, day.move, day.articles, scores, teacher, day.company
+        day.ticker, lesson.session, day.move, day.articles, scores, teacher, day.company, schema
     )

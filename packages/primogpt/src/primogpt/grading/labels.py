@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from primogpt.datasets.alpaca import Example, ExampleSource, read_examples
+from primogpt.datasets.alpaca import Example, ExampleSource, read_examples, schema_of
 from primogpt.grading.scope import Scope, clock_of, features_in, period_of
 from primogpt.inference.backend import Backend
 from primogpt.inference.scoring import as_scorer, score_days
@@ -17,7 +17,7 @@ from qtcore.data.universe import membership
 from qtcore.errors import InputError, unknown_name
 from qtcore.reading import Source, read_universe
 from qtcore.reading.sources import source_name
-from qtcore.scales import FEATURES
+from qtcore.schema import SchemaSource
 
 
 def agreement(scores: pd.DataFrame, labels: pd.DataFrame) -> pd.DataFrame:
@@ -26,7 +26,7 @@ def agreement(scores: pd.DataFrame, labels: pd.DataFrame) -> pd.DataFrame:
     Soft scores are rounded for the accuracy. `majority` is the accuracy of always giving these
     labels' commonest value. A constant has no correlation, and adds zero to the mean.
     """
-    names = [name for name in FEATURES if name in scores]
+    names = [name for name in labels if name in scores]
     table = pd.DataFrame(
         {
             "accuracy": (scores[names].round() == labels[names]).mean(),
@@ -42,6 +42,7 @@ def grade_model(
     model: str | Path | Backend,
     labels: ExampleSource,
     *,
+    schema: SchemaSource | None = None,
     soft: bool = False,
     day_tokens: int | None = None,
     cache: str | Path | bool = True,
@@ -52,7 +53,7 @@ def grade_model(
 
     Parameters
     ----------
-    model, soft, day_tokens, cache, allow_unknown_prompt
+    model, schema, soft, day_tokens, cache, allow_unknown_prompt
         As for `score` and `Scorer`.
     labels
         Instruction data, as files or examples.
@@ -64,14 +65,21 @@ def grade_model(
     A row for each feature, and their `mean`.
     """
     examples = _labelled(labels, scope)
-    scorer = as_scorer(model, soft, day_tokens, allow_unknown_prompt=allow_unknown_prompt)
+    schema = schema_of(examples, schema)
+    scorer = as_scorer(model, soft, day_tokens, schema, allow_unknown_prompt=allow_unknown_prompt)
     days = [scorer.fit(example.day) for example in examples if example.day]
     scores, _ = score_days(days, scorer, cache)
-    truth = pd.DataFrame([example.scores for example in examples], columns=FEATURES)
+    truth = pd.DataFrame([example.scores for example in examples], columns=schema.names)
     return agreement(scorer.table(days, scores), truth)
 
 
-def grade_labels(features: Source, labels: ExampleSource, **scope: Unpack[Scope]) -> pd.DataFrame:
+def grade_labels(
+    features: Source,
+    labels: ExampleSource,
+    *,
+    schema: SchemaSource | None = None,
+    **scope: Unpack[Scope],
+) -> pd.DataFrame:
     """The `agreement` of a feature file with the labels of the same tickers and sessions.
 
     Parameters
@@ -88,13 +96,12 @@ def grade_labels(features: Source, labels: ExampleSource, **scope: Unpack[Scope]
     A row for each feature, and their `mean`.
     """
     scores = _by_session(features, scope)
-    if not set(FEATURES) & set(scores):
-        raise InputError(f"{source_name(features)} has none of the seven scores to compare.")
-    rows = [
-        (item.ticker, pd.Timestamp(item.date), *(item.scores or ()))
-        for item in _labelled(labels, {})
-    ]
-    truth = pd.DataFrame(rows, columns=["ticker", "session", *FEATURES]).set_index(
+    examples = _labelled(labels, {})
+    schema = schema_of(examples, schema)
+    if not set(schema.names) & set(scores):
+        raise InputError(f"{source_name(features)} has none of the labels' scores: {schema}.")
+    rows = [(item.ticker, pd.Timestamp(item.date), *(item.scores or ())) for item in examples]
+    truth = pd.DataFrame(rows, columns=["ticker", "session", *schema.names]).set_index(
         ["ticker", "session"]
     )
     truth = truth[truth.index.isin(scores.index)]
@@ -103,7 +110,7 @@ def grade_labels(features: Source, labels: ExampleSource, **scope: Unpack[Scope]
             f"{source_name(features)} and the labels have no ticker and session in common. "
             "To score the labels' own articles, give --model instead."
         )
-    return agreement(scores.reindex(truth.index).reset_index(), truth.reset_index())
+    return agreement(scores.reindex(truth.index).reset_index(), truth.reset_index(drop=True))
 
 
 def _by_session(features: Source, scope: Scope) -> pd.DataFrame:
@@ -140,7 +147,7 @@ def _labelled(labels: ExampleSource, scope: Scope) -> list[Example]:
     examples = list(compress(examples, members))
     if not examples:
         raise InputError(
-            "The labels hold no day of news with its seven scores, for these tickers and dates. "
+            "The labels hold no day of news with its scores, for these tickers and dates. "
             "Give data from `primo label`, or PrimoGPT's own."
         )
     return examples

@@ -7,10 +7,8 @@ import pandas as pd
 
 from primogpt.prompts.answers import Scores
 from primogpt.prompts.days import TickerDay
-from qtcore.scales import FEATURES
+from qtcore.schema import Schema
 from qtcore.storage.provenance import Provenance
-
-NO_NEWS: Scores = (0,) * len(FEATURES)
 
 
 class Backend(ABC):
@@ -21,6 +19,10 @@ class Backend(ABC):
 
     provenance: Provenance
 
+    @property
+    def schema(self) -> Schema:
+        return self.provenance.feature_schema
+
     @abstractmethod
     def fit(self, day: TickerDay) -> TickerDay:
         """The day as the model will see it, cut to the token budget."""
@@ -30,7 +32,7 @@ class Backend(ABC):
         """Score distinct, fitted days in any order, yielding results as soon as they exist."""
 
     def score(self, days: Sequence[TickerDay]) -> pd.DataFrame:
-        """One row for each day: the seven features and `articles`. Nothing is cached."""
+        """One row for each day: the features and `articles`. Nothing is cached."""
         fitted = [self.fit(day) for day in days]
         scores: dict[TickerDay, Scores] = {}
         for batch in self.batches(list(dict.fromkeys(day for day in fitted if day.articles))):
@@ -39,6 +41,8 @@ class Backend(ABC):
 
     def table(self, days: Sequence[TickerDay], scores: dict[TickerDay, Scores]) -> pd.DataFrame:
         """The rows of fitted days. Those without articles get zeros."""
-        rows = [scores[day] if day.articles else NO_NEWS for day in days]
-        table = pd.DataFrame(rows, columns=FEATURES).astype(float if self.provenance.soft else int)
+        names = self.schema.names
+        no_news = (0,) * len(names)
+        rows = [scores[day] if day.articles else no_news for day in days]
+        table = pd.DataFrame(rows, columns=names).astype(float if self.provenance.soft else int)
         return table.assign(articles=[len(day.articles) for day in days])

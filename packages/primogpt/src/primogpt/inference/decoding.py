@@ -1,4 +1,4 @@
-"""Reading the seven values from a model, in one short forward pass each.
+"""Reading the values from a model, in one short forward pass each.
 
 The answer's keys are fed, never generated. A value may take several tokens (" -", "2"), so each
 pass also feeds every possible start of a value, side by side and hidden from one another. That
@@ -21,7 +21,6 @@ from primogpt.models.comparison import probe_tails, require_same_logits
 from primogpt.models.hardware import is_out_of_memory
 from primogpt.prompts.tokens import Encoder
 from qtcore.progress import console
-from qtcore.scales import FEATURES, SCALES
 
 # The prompts of a batch go through the model in groups of about this many tokens.
 # On a CPU, small groups keep the allocator from asking the system for fresh pages.
@@ -75,7 +74,7 @@ class _Step:
         self.depths = tensor([len(trail) - 1 for trail in trails])
         self.sees = tensor([leads_to(trail) for trail in trails])
 
-        self.numbers = tensor(list(SCALES[name].values)).float()
+        self.numbers = tensor(list(encoder.schema.features[name].values)).float()
         self.last_tokens = tensor([value[-1] for value in values])
         self.keeps = tensor([leads_to(line + value) for value in values])
 
@@ -106,6 +105,7 @@ class Decoder:
     def __init__(self, model: Any, encoder: Encoder, soft: bool, day_tokens: int) -> None:
         self.model = streamlined(model, encoder.candidates, encoder.overhead + day_tokens)
         self.device, self.soft = model.device, soft
+        self.names = encoder.schema.names
         self.paths = SOFT_PATHS if soft else 1
         self.steps = {name: _Step(name, encoder, self.device) for name in encoder.keys}
         self.prefix = KeyValues([len(encoder.prefix)])
@@ -116,9 +116,9 @@ class Decoder:
 
     @torch.inference_mode()
     def decode(self, tails: Sequence[list[int]]) -> Tensor:
-        """The (rows, 7) scores of prompts."""
+        """The (rows, features) scores of prompts."""
         readings = dict(self._search(tails, self.paths))
-        columns = (readings[name] for name in FEATURES)
+        columns = (readings[name] for name in self.names)
         scores = torch.stack([one.expected if self.soft else one.likeliest for one in columns], 1)
         if not all(one.expected.isfinite().all() for one in readings.values()):
             raise not_numbers()
@@ -126,9 +126,9 @@ class Decoder:
 
     @torch.inference_mode()
     def trace(self, tails: Sequence[list[int]]) -> tuple[list[list[float]], Tensor]:
-        """The likeliest scores, and the (rows, 7, candidates) logits that follow their keys."""
+        """The likeliest scores, and the (rows, features, candidates) logits after their keys."""
         readings = dict(self._search(tails, paths=1))
-        scores = torch.stack([readings[name].likeliest for name in FEATURES], dim=1)
+        scores = torch.stack([readings[name].likeliest for name in self.names], dim=1)
         return scores.tolist(), torch.stack([one.logits for one in readings.values()], dim=1)
 
     def _search(self, tails: Sequence[list[int]], paths: int) -> Iterator[tuple[str, _Reading]]:

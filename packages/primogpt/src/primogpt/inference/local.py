@@ -18,6 +18,7 @@ from primogpt.prompts.days import TickerDay
 from primogpt.prompts.template import DEFAULT_DAY_TOKENS
 from qtcore.errors import InputError
 from qtcore.progress import console
+from qtcore.schema import SchemaSource
 
 Batch = dict[TickerDay, Scores]
 
@@ -32,6 +33,9 @@ class Scorer(Backend):
     ----------
     model
         The hub name or the folder of a model or an adapter.
+    schema
+        The features to ask for, or their TOML file. By default, those that the model was trained
+        on, or else the paper's seven.
     soft
         Give each feature's expected value instead of its likeliest.
     day_tokens
@@ -50,6 +54,7 @@ class Scorer(Backend):
         self,
         model: str | Path,
         *,
+        schema: SchemaSource | None = None,
         soft: bool = False,
         day_tokens: int | None = None,
         batch_tokens: int | None = None,
@@ -57,7 +62,7 @@ class Scorer(Backend):
         dtype: torch.dtype | None = None,
         allow_unknown_prompt: bool = False,
     ) -> None:
-        self.source = ModelSource(model)
+        self.source = ModelSource(model, schema)
         if not allow_unknown_prompt:
             self.source.require_known_prompt()
         self.encoder = self.source.encoder

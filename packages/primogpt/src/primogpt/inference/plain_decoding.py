@@ -22,7 +22,7 @@ class PlainDecoder:
         self.model, self.encoder, self.soft = model, encoder, soft
 
     def decode(self, tails: Sequence[list[int]]) -> Tensor:
-        """The (rows, 7) scores of prompts."""
+        """The (rows, features) scores of prompts."""
         rows = [read_scores(self.encoder, partial(self._next, tail), self.soft) for tail in tails]
         return torch.tensor(rows, dtype=torch.float32)
 
@@ -41,7 +41,7 @@ def last_logits(model: Any, tokens: list[int], count: int) -> Tensor:
 
 
 def value_logits(model: Any, encoder: Encoder, tail: list[int], scores: Sequence[float]) -> Tensor:
-    """The (7, candidates) logits that follow the keys of a given answer."""
+    """The (features, candidates) logits that follow the keys of a given answer."""
     answer: list[int] = []
     key_ends = []
     for key, value in encoder.parts(scores):

@@ -11,10 +11,11 @@ from primogpt.datasets.selection import Selection, select_days
 from primogpt.inference.backend import Backend
 from primogpt.prompts.answers import Scores
 from primogpt.prompts.days import TickerDay
-from primogpt.prompts.template import INSTRUCTION, day_text
+from primogpt.prompts.template import day_text, instruction
 from qtcore.errors import InputError
 from qtcore.progress import progress_bar
 from qtcore.reading import Source
+from qtcore.schema import SchemaSource
 from qtcore.storage.files import refuse_overwrite, written_whole
 from qtcore.storage.provenance import FeatureTable, provenance_of, provenance_path
 from qtcore.storage.writing import check_suffix, write_table
@@ -28,6 +29,7 @@ def score(
     prices: Source,
     model: str | Path | Backend,
     *,
+    schema: SchemaSource | None = None,
     soft: bool = False,
     day_tokens: int | None = None,
     cache: str | Path | bool = True,
@@ -41,7 +43,7 @@ def score(
         Files, folders or DataFrames.
     model
         A hub name, a model's or adapter's folder, or a scorer that is already set up.
-    soft, day_tokens
+    schema, soft, day_tokens
         As for `Scorer`.
     cache
         A folder, True for the default one, or False for none.
@@ -54,7 +56,7 @@ def score(
         A DataFrame whose `provenance` holds the model's record and the counts of articles.
     """
     selected = select_days(news, prices, **selection)
-    scorer = as_scorer(model, soft, day_tokens)
+    scorer = as_scorer(model, soft, day_tokens, schema)
     fitted = [scorer.fit(day) for day in selected.days]
     scores, asked = score_days(fitted, scorer, cache)
     counts = {"prompts_scored": asked, "prompts_cached": len(scores) - asked}
@@ -62,16 +64,21 @@ def score(
 
 
 def as_scorer(
-    model: str | Path | Backend, soft: bool = False, day_tokens: int | None = None, **options: Any
+    model: str | Path | Backend,
+    soft: bool = False,
+    day_tokens: int | None = None,
+    schema: SchemaSource | None = None,
+    **options: Any,
 ) -> Backend:
     if isinstance(model, str | Path):
         from primogpt.inference.local import Scorer
 
-        return Scorer(model, soft=soft, day_tokens=day_tokens, **options)
+        return Scorer(model, schema=schema, soft=soft, day_tokens=day_tokens, **options)
     if soft and not model.provenance.soft:
         raise InputError("This scorer gives no soft scores. Give soft=True to the scorer.")
     if day_tokens not in (None, model.provenance.day_tokens):
         raise InputError("A scorer has its own token budget. Give day_tokens to the scorer.")
+    model.schema.require(schema, model.provenance.model)
     return model
 
 
@@ -88,7 +95,9 @@ def score_days(
     scores: dict[TickerDay, Scores] = {}
     asked = 0
     with (
-        open_cache(cache if fingerprint else False, f"{fingerprint} {INSTRUCTION}") as store,
+        open_cache(
+            cache if fingerprint else False, f"{fingerprint} {instruction(scorer.schema)}"
+        ) as store,
         progress_bar() as bar,
     ):
         task = bar.add_task(f"Scoring {len(distinct):,} prompts", total=len(distinct))

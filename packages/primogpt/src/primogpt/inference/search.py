@@ -1,4 +1,4 @@
-"""Reading the seven values from anything that tells the chances of the next token.
+"""Reading the values from anything that tells the chances of the next token.
 
 `decoding` does the same search for whole batches. This one serves model servers, and the models
 that it cannot take.
@@ -10,7 +10,6 @@ from collections.abc import Callable, Mapping
 from primogpt.prompts.answers import Scores
 from primogpt.prompts.tokens import Encoder
 from qtcore.errors import InputError
-from qtcore.scales import FEATURES, SCALES
 
 # Later values depend on earlier ones, so an expected value averages over the likeliest answers.
 SOFT_PATHS = 4
@@ -26,7 +25,8 @@ def read_scores(encoder: Encoder, next_logits: NextLogits, soft: bool) -> Scores
     answers: list[tuple[float, Tokens]] = [(1.0, ())]
     scores = {}
     for name, key in encoder.keys.items():
-        numbers = dict(zip(map(tuple, encoder.values[name]), SCALES[name].values, strict=True))
+        scale = encoder.schema.features[name].values
+        numbers = dict(zip(map(tuple, encoder.values[name]), scale, strict=True))
         longer = [
             (weight * chance, numbers[value], (*answer, *key, *value))
             for weight, answer in answers
@@ -36,7 +36,7 @@ def read_scores(encoder: Encoder, next_logits: NextLogits, soft: bool) -> Scores
         scores[name] = sum(weight * number for weight, number, _ in longer) if soft else best[0][1]
         total = sum(weight for weight, _, _ in best)
         answers = [(weight / total, answer) for weight, _, answer in best]
-    return tuple(scores[name] for name in FEATURES)
+    return tuple(scores[name] for name in encoder.schema.features)
 
 
 def not_numbers() -> InputError:

@@ -16,6 +16,7 @@ from primogpt.prompts.tokens import Encoder
 from primogpt.remote.calls import MAX_CONCURRENCY, Caller, Patiently
 from primogpt.remote.completions import CompletionServer, Lanes
 from qtcore.errors import InputError
+from qtcore.schema import PAPER_SCHEMA, Schema, SchemaSource
 
 if TYPE_CHECKING:
     from primogpt.models.source import ModelSource
@@ -40,7 +41,7 @@ class ServerScorer(Backend):
         The model's folder, such as one from `export`, its hub name, or the server's name for it.
     served_name
         What the server calls the model, if that is not `model`.
-    soft, day_tokens, allow_unknown_prompt
+    schema, soft, day_tokens, allow_unknown_prompt
         As for `Scorer`. The chat route gives no soft scores.
     concurrency
         How many days to score at once. By default, as many as keep the server full.
@@ -52,6 +53,7 @@ class ServerScorer(Backend):
         model: str | Path,
         *,
         served_name: str | None = None,
+        schema: SchemaSource | None = None,
         soft: bool = False,
         day_tokens: int | None = None,
         concurrency: int | None = None,
@@ -60,7 +62,8 @@ class ServerScorer(Backend):
         self._server = CompletionServer(url, served_name or str(model))
         self._name, self._concurrency = f"{self._server.model} at {url}", concurrency
         self._caller(concurrency or 1)  # refuses a concurrency out of range
-        source = self._find(model)
+        schema = None if schema is None else Schema.load(schema)
+        source = self._find(model, schema)
         if source and not allow_unknown_prompt:
             source.require_known_prompt()
         # The tokens of a local run, or None for the chat route.
@@ -73,7 +76,11 @@ class ServerScorer(Backend):
                 "hub name as --model."
             )
 
-        card = ModelCard(base_model=str(model), knowledge_cutoff=knowledge_cutoff(str(model)))
+        card = ModelCard(
+            base_model=str(model),
+            knowledge_cutoff=knowledge_cutoff(str(model)),
+            feature_schema=schema or PAPER_SCHEMA,
+        )
         self.day_tokens = (
             day_tokens or (source.card if source else card).day_tokens or DEFAULT_DAY_TOKENS
         )
@@ -102,7 +109,7 @@ class ServerScorer(Backend):
                 )
             yield {days[number]: scores}
 
-    def _find(self, model: str | Path) -> "ModelSource | None":
+    def _find(self, model: str | Path, schema: Schema | None) -> "ModelSource | None":
         """The model's files. A hosted model's name is not looked up on the hub."""
         is_folder = Path(model).is_dir()
         if not (is_folder or ("/" in str(model) and self._inquire(self._server.takes_tokens))):
@@ -110,7 +117,7 @@ class ServerScorer(Backend):
         from primogpt.models.source import ModelSource
 
         with suppress(*() if is_folder else (InputError,)):
-            return ModelSource(model)
+            return ModelSource(model, schema)
         return None
 
     def _caller(self, concurrency: int) -> Caller:
@@ -125,7 +132,7 @@ class ServerScorer(Backend):
 
         options = {"temperature": 0, "seed": 0, "max_tokens": MAX_ANSWER_TOKENS}
         chat = server_chat(str(self._server.address), self._server.model, **options)
-        asker = Asker(chat, self._name, True, self._concurrency or CHAT_CONCURRENCY)
+        asker = Asker(chat, self._name, self.schema, True, self._concurrency or CHAT_CONCURRENCY)
         return asker.ask(map(day_text, days))
 
     def _by_tokens(

@@ -10,6 +10,7 @@ from pydantic import BaseModel, ValidationError
 
 from primogpt.prompts.template import PROMPT_VERSION
 from qtcore.errors import InputError, invalid_settings
+from qtcore.schema import PAPER_SCHEMA, Schema
 from qtcore.storage.provenance import Provenance
 
 CARD = "primo.json"
@@ -40,6 +41,7 @@ class ModelCard(BaseModel):
     quantised_base: bool = True
     knowledge_cutoff: date | None = None
     prompt_version: str = PROMPT_VERSION
+    feature_schema: Schema = PAPER_SCHEMA
     day_tokens: int | None = None
     tickers: list[str] = []
     teachers: list[str] = []

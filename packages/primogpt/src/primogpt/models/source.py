@@ -19,13 +19,17 @@ from primogpt.models.hardware import best_dtype, precise_dtype
 from primogpt.models.identity import ADAPTER_CONFIG, identity, version_1_identity
 from primogpt.prompts.tokens import Encoder
 from qtcore.errors import InputError
+from qtcore.schema import PAPER_SCHEMA, Schema, SchemaSource
 from qtcore.storage.provenance import Provenance
 
 
 class ModelSource:
-    """A model or an adapter, by its hub name or its folder."""
+    """A model or an adapter, by its hub name or its folder.
 
-    def __init__(self, name: str | Path) -> None:
+    One that Primo trained keeps its schema. Any other is asked `schema`, or the paper's.
+    """
+
+    def __init__(self, name: str | Path, schema: SchemaSource | None = None) -> None:
         given = Path(name)
         if not given.is_dir() and (given.exists() or given.is_absolute()):
             raise InputError(f"{name} is not a folder. Give a model's folder or its hub name.")
@@ -44,11 +48,13 @@ class ModelSource:
             base_model=self.base,
             base_revision=self.revision,
             knowledge_cutoff=knowledge_cutoff(self.base),
+            feature_schema=Schema.load(schema or PAPER_SCHEMA),
         )
+        self.card.feature_schema.require(schema, self.name)
 
     @cached_property
     def encoder(self) -> Encoder:
-        return Encoder(self.load(transformers.AutoTokenizer))
+        return Encoder(self.load(transformers.AutoTokenizer), self.card.feature_schema)
 
     @property
     def context(self) -> int:

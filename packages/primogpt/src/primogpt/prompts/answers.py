@@ -1,21 +1,21 @@
-"""The seven scores as a model writes them.
+"""Scores as a model writes them.
 
-Files and teachers use the features' names and numbers. The student's answer has short keys, which
-take fewer tokens, and opens with the sentiment as a word: a small model knows what "negative"
-means before any training, and is slow to learn the same of "-1".
+Files and teachers use the features' names and numbers. For the paper's seven, the student's answer
+has short keys, which take fewer tokens, and opens with the sentiment as a word: a small model
+knows what "negative" means before any training, and is slow to learn the same of "-1".
 """
 
 import json
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
-from qtcore.scales import FEATURES, SCALES
+from qtcore.schema import PAPER_SCHEMA, Schema
 
-# One value for each of FEATURES.
+# One value for each feature of a schema.
 Scores = tuple[float, ...]
 
-# The student's keys, in the order of its answer.
-KEYS = {
+TONES = {"negative": -1, "neutral": 0, "positive": 1}
+_PAPER_KEYS = {
     "sentiment": "sentiment",
     "news_relevance": "relevance",
     "price_impact_potential": "price",
@@ -24,22 +24,32 @@ KEYS = {
     "investor_confidence": "confidence",
     "risk_profile_change": "risk",
 }
-TONES = {"negative": -1, "neutral": 0, "positive": 1}
-# How the student writes each value of each scale, lowest first.
-SPELLINGS: dict[str, Sequence[int | str]] = {
-    name: list(TONES) if name == "sentiment" else SCALES[name].values for name in KEYS
-}
 
 
-def answer_text(scores: Scores) -> str:
-    return json.dumps(dict(zip(FEATURES, map(int, scores), strict=True)))
+class AnswerField(NamedTuple):
+    """A feature's key in an answer, and how each of its values is written, lowest first."""
+
+    key: str
+    spellings: Sequence[int | str]
 
 
-def answer_schema(student: bool) -> dict[str, Any]:
+def answer_fields(schema: Schema, student: bool = True) -> dict[str, AnswerField]:
+    """The field of each feature, in the order of the answer."""
+    if not (student and schema == PAPER_SCHEMA):
+        return {name: AnswerField(name, one.values) for name, one in schema.features.items()}
+    return {
+        name: AnswerField(key, [*TONES] if name == "sentiment" else schema.features[name].values)
+        for name, key in _PAPER_KEYS.items()
+    }
+
+
+def answer_text(scores: Scores, schema: Schema) -> str:
+    return json.dumps(dict(zip(schema.features, map(int, scores), strict=True)))
+
+
+def json_schema(schema: Schema, student: bool) -> dict[str, Any]:
     """The JSON schema of an answer. It lists the values, since not all servers enforce bounds."""
-    choices: dict[str, Sequence[int | str]] = {name: SCALES[name].values for name in FEATURES}
-    if student:
-        choices = {KEYS[name]: spellings for name, spellings in SPELLINGS.items()}
+    choices = dict(answer_fields(schema, student).values())
     return {
         "title": "news_scores",
         "description": "What a company's news means for its stock.",

@@ -4,31 +4,22 @@ import re
 from bisect import bisect_right
 from collections.abc import Callable
 from dataclasses import replace
+from functools import lru_cache
 
 from primogpt.prompts.days import MOVES, Article, TickerDay
 from qtcore.errors import InputError
-from qtcore.scales import SCALES
+from qtcore.schema import PAPER_SCHEMA, Schema
 
 # Adapters and cached scores belong to one wording: any change to it needs a new version.
 PROMPT_VERSION = "1"
 DEFAULT_DAY_TOKENS = 1_024
 
-MEANINGS = {
-    "news_relevance": "to this company",
-    "sentiment": "negative, neutral or positive",
-    "price_impact_potential": "next session",
-    "trend_direction": "of the stock",
-    "earnings_impact": "future profit",
-    "investor_confidence": "change",
-    "risk_profile_change": "positive is safer",
-}
-INSTRUCTION = "\n".join(
-    [
-        "Rate what this news means for the stock. Positive is good, 0 is no effect. "
-        "Discount hype. Answer in JSON:",
-        *(f"{name} {low} to {high}: {MEANINGS[name]}" for name, (low, high) in SCALES.items()),
-    ]
+_PAPER_TASK = (
+    "Rate what this news means for the stock. Positive is good, 0 is no effect. "
+    "Discount hype. Answer in JSON:"
 )
+_OWN_TASK = "Rate this news about the stock on each scale. Answer in JSON:"
+_QUESTION = re.compile(r"(\w+) (-?\d) to (-?\d): (.+)")
 
 _DAY = re.compile(
     r"Stock: (?P<ticker>.*)\n(?:Company: (?P<company>.*)\n)?"
@@ -36,6 +27,33 @@ _DAY = re.compile(
 )
 _ARTICLE = re.compile(r"- (.*)\n(?:> (.*)\n)?")
 _BINS = {words: name for name, words in MOVES.items()} | {"unknown": None}
+
+
+@lru_cache
+def instruction(schema: Schema) -> str:
+    """The fixed part of the prompt."""
+    questions = (
+        f"{name} {feature.scale[0]} to {feature.scale[1]}: {feature.guidance}"
+        for name, feature in schema.features.items()
+    )
+    return "\n".join([_PAPER_TASK if schema == PAPER_SCHEMA else _OWN_TASK, *questions])
+
+
+@lru_cache
+def parse_instruction(text: str) -> Schema | None:
+    """The inverse of `instruction`, or None for any other text. So data carries its schema."""
+    # Editors change line endings, which must not make Primo's own data plain Alpaca.
+    if text.split() == instruction(PAPER_SCHEMA).split():
+        return PAPER_SCHEMA
+    task, *lines = (line.strip() for line in text.strip().splitlines() or [""])
+    if task != _OWN_TASK:
+        return None
+    features = {}
+    for line in filter(None, lines):
+        if not (found := _QUESTION.fullmatch(line)):
+            raise InputError(f"the instruction's line {line[:60]!r} is no feature. Repair it.")
+        features[found[1]] = int(found[2]), int(found[3]), found[4]
+    return Schema.of(**features)
 
 
 def day_text(day: TickerDay) -> str:

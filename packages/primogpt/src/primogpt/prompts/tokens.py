@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING
 from jinja2 import TemplateError
 from tokenizers import Tokenizer
 
-from primogpt.prompts.answers import KEYS, SPELLINGS, Scores
+from primogpt.prompts.answers import Scores, answer_fields
 from primogpt.prompts.days import TickerDay
-from primogpt.prompts.template import INSTRUCTION, day_text, fit_day
+from primogpt.prompts.template import day_text, fit_day, instruction
 from qtcore.errors import InputError
-from qtcore.scales import FEATURES, SCALES
+from qtcore.schema import PAPER_SCHEMA, Schema
 
 if TYPE_CHECKING:
     from transformers import PreTrainedTokenizerFast
@@ -30,8 +30,8 @@ _TEMPLATE_DATE = "26 Jul 2024"
 class Encoder:
     """Only the chat template yields control tokens here; users' text is always plain text."""
 
-    def __init__(self, tokenizer: "PreTrainedTokenizerFast") -> None:
-        self.tokenizer = tokenizer
+    def __init__(self, tokenizer: "PreTrainedTokenizerFast", schema: Schema = PAPER_SCHEMA) -> None:
+        self.tokenizer, self.schema = tokenizer, schema
         backend = getattr(tokenizer, "backend_tokenizer", None)
         if backend is None:
             raise InputError(
@@ -49,15 +49,15 @@ class Encoder:
             tokenizer.encode(part, add_special_tokens=False)
             for part in (opening, between, cue, ending.rstrip())
         )
-        self.prefix = self.fixed(INSTRUCTION)
+        self.prefix = self.fixed(instruction(schema))
 
         # An answer is key, value, key, value and so on. A value may take several tokens.
         self.keys: dict[str, list[int]] = {}
         self.values: dict[str, list[list[int]]] = {}
         written, pending = "", "{"
-        for name, spellings in SPELLINGS.items():
+        for name, (word, spellings) in answer_fields(schema).items():
             is_word = isinstance(spellings[0], str)
-            key = f'{pending}"{KEYS[name]}":' + (' "' if is_word else "")
+            key = f'{pending}"{word}":' + (' "' if is_word else "")
             texts = [str(value) if is_word else f" {value}" for value in spellings]
             self.keys[name] = self._after(written, key)
             self.values[name] = [self._after(written + key, text) for text in texts]
@@ -67,7 +67,9 @@ class Encoder:
         # The tokens that any value has, and the most that a sequence holds besides its day.
         values = [value for spellings in self.values.values() for value in spellings]
         self.candidates = sorted({token for value in values for token in value})
-        longest = sum(len(self.keys[name]) + max(map(len, self.values[name])) for name in KEYS)
+        longest = sum(
+            len(key) + max(map(len, self.values[name])) for name, key in self.keys.items()
+        )
         self.overhead = len(self.prefix) + len(self._cue) + longest + len(self._closing)
 
     def text(self, text: str) -> list[int]:
@@ -76,9 +78,9 @@ class Encoder:
     def count(self, text: str) -> int:
         return len(self._plain.encode(text))
 
-    def fixed(self, instruction: str) -> list[int]:
+    def fixed(self, task: str) -> list[int]:
         """Everything before the user's message."""
-        return self._opening + self.text(instruction) + self._between
+        return self._opening + self.text(task) + self._between
 
     def turn(self, message: str) -> list[int]:
         """The user's message, and the cue for the reply."""
@@ -93,8 +95,9 @@ class Encoder:
 
     def parts(self, scores: Sequence[float]) -> Iterator[tuple[list[int], list[int]]]:
         """The tokens of each key of an answer, and of its value."""
+        named = dict(zip(self.schema.features, scores, strict=True))
         for name, key in self.keys.items():
-            yield key, self.values[name][int(scores[FEATURES.index(name)]) - SCALES[name].low]
+            yield key, self.values[name][self.schema.features[name].values.index(int(named[name]))]
 
     def answer(self, scores: Scores) -> tuple[list[int], list[int]]:
         """An answer's tokens and labels. Only its values carry loss, since its keys are fed."""

@@ -11,12 +11,13 @@ from langchain_openai import ChatOpenAI
 from langchain_openai.chat_models.base import OpenAIRefusalError
 from pydantic import SecretStr
 
-from primogpt.prompts.answers import Scores, answer_schema
+from primogpt.prompts.answers import Scores, json_schema
 from primogpt.prompts.parsing import check_answer
-from primogpt.prompts.template import INSTRUCTION
+from primogpt.prompts.template import instruction
 from primogpt.remote.calls import SERVER_KEY, Caller, Patiently, server_address
 from qtcore.errors import InputError
 from qtcore.remote import read_key
+from qtcore.schema import Schema
 
 ANSWER_ATTEMPTS = 3
 
@@ -44,7 +45,9 @@ def server_chat(url: str, model: str, **options: Any) -> ChatOpenAI:
 class Asker:
     """`name` stands for the model in messages, and `student` picks the form of the answer."""
 
-    def __init__(self, chat: BaseChatModel, name: str, student: bool, concurrency: int) -> None:
+    def __init__(
+        self, chat: BaseChatModel, name: str, schema: Schema, student: bool, concurrency: int
+    ) -> None:
         keys = [value.get_secret_value() for _, value in chat if isinstance(value, SecretStr)]
         if isinstance(chat, ChatOpenAI) and not all(k.isascii() and k.isprintable() for k in keys):
             raise InputError(
@@ -52,7 +55,7 @@ class Asker:
                 "Set it again."
             )
         self.name, self._caller = name, Caller(name, keys, concurrency)
-        self._chat, self._schema = chat, answer_schema(student)
+        self._chat, self._schema, self._student = chat, schema, student
         self._model = self._as_given = self._structured(chat)
 
     def ask(self, questions: Iterable[str]) -> Iterator[tuple[int, Scores | None]]:
@@ -62,18 +65,18 @@ class Asker:
     def _structured(self, chat: BaseChatModel) -> Any:
         options: dict[str, Any] = {"strict": True} if isinstance(chat, ChatOpenAI) else {}
         try:
-            return chat.with_structured_output(self._schema, **options)
+            return chat.with_structured_output(json_schema(self._schema, self._student), **options)
         except NotImplementedError:
             raise InputError(
                 f"{self.name} has no structured output. Choose another model."
             ) from None
 
     def _answer(self, question: str, patiently: Patiently) -> Scores | None:
-        messages = [SystemMessage(INSTRUCTION), HumanMessage(question)]
+        messages = [SystemMessage(instruction(self._schema)), HumanMessage(question)]
         for attempt in range(ANSWER_ATTEMPTS):
             try:
                 asked = [*messages, _CORRECTION] if attempt else messages
-                return check_answer(patiently(partial(self._invoke, asked)))
+                return check_answer(patiently(partial(self._invoke, asked)), self._schema)
             except _BAD_ANSWERS:
                 continue
         return None

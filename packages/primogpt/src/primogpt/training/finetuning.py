@@ -10,7 +10,7 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from primogpt.datasets.alpaca import Example, ExampleSource, read_examples
+from primogpt.datasets.alpaca import Example, ExampleSource, read_examples, schema_of
 from primogpt.grading.labels import grade_model
 from primogpt.models.cards import CARD, ModelCard
 from primogpt.prompts.template import DEFAULT_DAY_TOKENS, day_text
@@ -26,6 +26,7 @@ from primogpt.training.processes import (
 from primogpt.training.recipe import CPU_RECIPE, GPU_RECIPE, Recipe
 from qtcore.errors import InputError, require_extra, unknown_name
 from qtcore.progress import console
+from qtcore.schema import SchemaSource
 from qtcore.storage.workspace import refuse_loss, resumable
 
 if TYPE_CHECKING:
@@ -42,6 +43,8 @@ def finetune(
     out: str | Path,
     recipe: Recipe | str | Path | None = None,
     force: bool = False,
+    *,
+    schema: SchemaSource | None = None,
 ) -> ModelCard:
     """Train an adapter for a model on Alpaca data.
 
@@ -60,6 +63,8 @@ def finetune(
         A recipe, its TOML file or its name. By default the paper's on a GPU, and "cpu" elsewhere.
     force
         Replace an earlier adapter.
+    schema
+        The schema that the data must have. By default, the one in its instruction.
 
     Returns
     -------
@@ -69,6 +74,7 @@ def finetune(
     out = Path(out).resolve()
     refuse_loss(out, force, ADAPTER_FILES)
     examples = read_examples(data)
+    schema = schema_of(examples, schema)
     if recipe is not None and not isinstance(recipe, Recipe):
         recipe = Recipe.load(recipe)
 
@@ -81,13 +87,14 @@ def finetune(
     unsloth = uses_unsloth(recipe, on_gpu=device.type == "cuda")
     training, validation = split_examples(examples, recipe)
     source = _trainable_source(model, recipe, out)
+    encoder = Encoder(source.encoder.tokenizer, schema)
     dtype, quantised = source.dtype(device), not source.is_export
     require_memory(source.base, source.weight_bytes(dtype, quantised), device)
 
     max_tokens = min(recipe.max_tokens, source.context)
-    day_tokens = _day_tokens(training, source.encoder, max_tokens, recipe.day_tokens)
+    day_tokens = _day_tokens(training, encoder, max_tokens, recipe.day_tokens)
     rows = [
-        [encode_example(example, source.encoder, max_tokens, day_tokens) for example in part]
+        [encode_example(example, encoder, max_tokens, day_tokens) for example in part]
         for part in (training, validation)
     ]
     method = {
@@ -100,6 +107,7 @@ def finetune(
         base_revision=source.revision,
         quantised_base=quantised,
         knowledge_cutoff=source.card.knowledge_cutoff,
+        feature_schema=schema,
         day_tokens=day_tokens,
         **_coverage(training, source.card),
     )

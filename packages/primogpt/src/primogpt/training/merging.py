@@ -16,7 +16,6 @@ from primogpt.models.source import ModelSource, quiet
 from primogpt.prompts.tokens import Encoder
 from primogpt.training.older_formats import add_older_formats
 from qtcore.progress import console
-from qtcore.scales import FEATURES
 
 # The most that an export's logits may miss, as a share of what the adapter does to them.
 MAX_LOST_SHARE = 0.1
@@ -76,7 +75,7 @@ def _tails(encoder: Encoder) -> list[list[int]]:
 
 
 def _logits(model: Any, encoder: Encoder) -> Tensor:
-    neutral = [0] * len(FEATURES)
+    neutral = [min(feature.values, key=abs) for feature in encoder.schema.features.values()]
     return torch.cat([value_logits(model, encoder, tail, neutral) for tail in _tails(encoder)])
 
 

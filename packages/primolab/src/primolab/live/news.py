@@ -61,7 +61,13 @@ def open_scorer(model: "str | Path | Backend", manifest: Manifest) -> "Backend":
     if manifest.features_from and isinstance(model, str | Path):
         trained = manifest.features_from[0]
         # Whatever its prompt, it is checked later to be the model of the run's features.
-        return as_scorer(model, trained.soft, trained.day_tokens, allow_unknown_prompt=True)
+        return as_scorer(
+            model,
+            trained.soft,
+            trained.day_tokens,
+            trained.feature_schema,
+            allow_unknown_prompt=True,
+        )
     return as_scorer(model)
 
 

@@ -154,6 +154,8 @@ def _differences(given: Provenance, trained: Provenance) -> list[str]:
     if not given.has_model_of(trained):
         was = "the weights that it had then" if given.model == trained.model else trained.model
         found.append(f"the model is {given.model}, not {was}")
+    if given.feature_schema != trained.feature_schema:
+        found.append(f"the schema is not the one of {trained.feature_schema} that it was then")
     ours, theirs = (
         record.model_dump(include={"prompt_version", "soft", "day_tokens"}) | record.selection
         for record in (given, trained)

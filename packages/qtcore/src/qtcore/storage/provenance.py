@@ -8,6 +8,7 @@ import pandas as pd
 from pydantic import BaseModel, ValidationError
 
 from qtcore.errors import invalid_settings
+from qtcore.schema import PAPER_SCHEMA, Schema
 
 SUFFIX = ".meta.json"
 
@@ -18,6 +19,7 @@ class Provenance(BaseModel):
     format_version: int = 2
     model: str
     prompt_version: str
+    feature_schema: Schema = PAPER_SCHEMA
     trained_from: date | None = None
     trained_through: date | None = None
     knowledge_cutoff: date | None = None
