@@ -2,10 +2,8 @@ import numpy as np
 import pytest
 
 from primolab import Extensions, parse_study, run_study
-from qtcore import InputError, read_prices, simulate_market, write_table
+from qtcore import InputError, simulate_market, write_table
 from support.studies import baseline_entries, inputs_of
-
-QTMRL_TICKERS = ["AAPL", "AXP", "BAC", "CCL", "CVX", "JNJ", "MRO", "MSFT", "NVDA", "OXY", "RCL"]
 
 
 @pytest.fixture(scope="module")
@@ -23,7 +21,7 @@ def with_index(market, folder, days=slice(None), **compare):
     return parse_study(study), index.set_index("date")
 
 
-def test_a_dear_index_is_held_in_full(market, tmp_path):
+def test_an_index_of_any_level_is_held_in_full(market, tmp_path):
     study, index = with_index(market, tmp_path, baselines=["buy-and-hold"])
     row = run_study(study, tmp_path / "run").metrics.set_index("strategy").loc["DOW"]
     # An open below the last close leaves that gap in cash, as for any order.
@@ -69,31 +67,3 @@ def test_a_scripts_strategy_cannot_take_a_baselines_name(market, tmp_path):
     study, _ = with_index(market, tmp_path)
     with pytest.raises(InputError, match="already has a strategy named 'macd'"):
         run_study(study, tmp_path / "run", extensions=Extensions(strategies={"macd": print}))
-
-
-@pytest.mark.parametrize(
-    ("year", "expected"),
-    [
-        (
-            2020,
-            {"buy-and-hold": [-1.96, 0.36, 72.98, -55.12], "ma-10": [7.78, 0.41, 45.95, -34.32]},
-        ),
-        (
-            2021,
-            {"buy-and-hold": [51.33, 1.31, 36.01, -23.11], "ma-20": [26.38, 1.06, 24.71, -16.81]},
-        ),
-    ],
-)
-def test_qtmrls_baselines_match_a_direct_calculation(real_data, tmp_path, year, expected):
-    prices = read_prices(real_data / "prices-with-raw-close", tickers=QTMRL_TICKERS)
-    write_table(prices[prices["date"].dt.year == year], tmp_path / "prices.parquet")
-    period = [f"{year}-01-01", f"{year}-12-31"]
-    study = {
-        "data": {"prices": tmp_path / "prices.parquet", "test": period, "adjust": False},
-        "market": {"fill": "close", "cost_bps": 0, "cash": 1e9, "per_ticker": True},
-        "compare": {"baselines": list(expected)},
-    }
-    metrics = run_study(parse_study(study), tmp_path / "run").metrics
-    means = metrics[metrics["account"] == "mean"].iloc[:, 3:7] * [100, 1, 100, 100]
-    # The first return, from the starting cash, is one more bar in the volatility.
-    assert means.to_numpy() == pytest.approx(np.array([*expected.values()]), rel=0.003, abs=0.01)

@@ -167,7 +167,8 @@ def test_repricing_the_trades_is_close_to_trading_again_at_that_cost(planted):
     cheap, dear = (
         Outcomes(inputs.study, baseline_entries(inputs), inputs.test.dates)
         for inputs in (
-            study_of(planted, 500, ["momentum"], market={"cost_bps": bps}) for bps in (5, 50)
+            study_of(planted, 500, ["momentum"], market={"impact": 0, "cost_bps": bps})
+            for bps in (5, 50)
         )
     )
     again = dear.metrics["sharpe"].item()

@@ -19,6 +19,7 @@ from primolab.study.lineup import line_up
 from primolab.training.jobs import make_jobs
 from qtcore import InputError, read_features, read_prices, write_table
 from qtcore.storage.provenance import Provenance, provenance_path
+from qtcore.strategies import mean_variance
 from support.markets import replay, write_study
 
 AGENT = "[agent]\nsteps = 4_096\nseeds = 2\ncredit = 'account'\nrestraint = false\n"
@@ -58,7 +59,8 @@ def test_replaying_trades_csv_on_the_price_file_gives_equity_csv(run):
         for name in ("trades.csv", "equity.csv")
     )
     opens = trades.merge(prices, on=["date", "ticker"])
-    assert opens["price"].tolist() == pytest.approx(opens["open"].tolist())
+    assert opens["price"].tolist() == pytest.approx(opens["open"].tolist(), rel=0.002)
+    assert ((opens["price"] - opens["open"]) * opens["shares"] > 0).all()  # its own impact
     for (strategy, seed), curve in equity.groupby(["strategy", "seed"]):
         own = trades[(trades["strategy"] == strategy) & (trades["seed"] == seed)]
         replayed, cash = replay(own, prices, 100_000, pd.DatetimeIndex(curve["date"]))
@@ -134,6 +136,37 @@ def test_what_a_user_puts_in_the_folder_during_a_run_is_kept(tmp_path, force):
     left = []
     run_study(study, notes.parent, runner=left.extend)
     assert left == []
+
+
+def test_changed_weights_are_refused(primo, run, tmp_path):
+    changed = shutil.copytree(run, tmp_path / "changed")
+    first, second = sorted(changed.glob("agents/ppo_portfolio*/weights.safetensors"))
+    second.write_bytes(first.read_bytes()[:-4] + bytes([1, 2, 3, 4]))
+    result = primo("backtest", changed, "--out", tmp_path / "again")
+    assert (result.status, "weights.safetensors has changed" in result.err) == (2, True)
+
+
+def test_a_reloaded_study_is_sized_for_its_new_universe(run, tmp_path):
+    write_study(tmp_path, tickers=130)
+    data = {"prices": tmp_path / "prices.csv", "features": tmp_path / "features.parquet"}
+    study = load_study(run / "run.json").changed(data=data | {"tickers": None})
+    assert read_inputs(study).study.agent.copies == study.agent.copies // 4
+    assert read_inputs(study.changed(agent={"copies": 100})).study.agent.copies == 100
+
+
+def test_cash_whose_point_may_mark_thousands_is_refused(primo, run, tmp_path):
+    study, out = write_study(tmp_path, "[market]\ncash = 25.000"), ["--out", tmp_path / "out"]
+    for command in (["run", study], ["backtest", run, "--cash", "25.000"]):
+        assert "25.000 may mark thousands" in primo(*command, *out).err
+
+
+def test_a_strategys_closure_starts_afresh_in_each_account(tmp_path):
+    tables = "[market]\nper_ticker = true\n[compare]\nbaselines = ['mean-variance']"
+    own = Extensions(strategies={"mine": mean_variance()})
+    metrics = run_here(write_study(tmp_path, tables), tmp_path / "run", extensions=own).metrics
+    trades = metrics.pivot(index="account", columns="strategy", values="trades")
+    assert trades["mine"].tolist() == trades["mean-variance"].tolist()
+    assert trades["mine"].min() > 0
 
 
 def test_a_failed_backtest_leaves_nothing_for_the_next_to_inherit(primo, run, tmp_path):
@@ -383,7 +416,9 @@ def test_a_script_brings_its_own_reward_indicator_and_strategy(tmp_path):
 
 def test_finrls_agents_trade_through_our_ledger_at_the_studys_fill(tmp_path):
     pytest.importorskip("stockstats", reason="needs the finrl extra")
-    tables = "[compare]\nbaselines = ['finrl-a2c', 'finrl-sac']\nfinrl_steps = 110"
+    tables = (
+        "[market]\nimpact = 0\n[compare]\nbaselines = ['finrl-a2c', 'finrl-sac']\nfinrl_steps = 110"
+    )
     trades = run_here(write_study(tmp_path, tables), tmp_path / "run").trades
     filled = trades.merge(read_prices(tmp_path / "prices.csv"), on=["date", "ticker"])
     assert set(filled["strategy"]) == {"finrl-a2c", "finrl-sac"}

@@ -116,7 +116,7 @@ def test_day_by_day_with_what_was_known_gives_the_backtests_orders(tmp_path, env
         for fill in fills.sort_values("shares").itertuples():
             assert abs(fill.shares) <= abs(orders.get(fill.ticker, 0)) + 1e-6
             cash[fill.account] -= fill.shares * fill.price + fill.cost
-            held[fill.ticker] = round(held[fill.ticker] + fill.shares, 9)
+            held[fill.ticker] += fill.shares
 
 
 @pytest.mark.parametrize(("fill", "day"), [("next-open", "2024-01-16"), ("close", "2024-01-19")])
@@ -285,16 +285,16 @@ def test_features_from_another_model_or_prompt_are_refused(run, tmp_path, change
     saved.manifest.features_from = [record]
     path = tmp_path / "features.parquet"
     shutil.copy(run.parent / path.name, path)
-    assert "no record" in decide(saved, features=path, cash=9, session=DAY).notes[0]
+    assert "no record" in decide(saved, features=path, cash=90_000, session=DAY).notes[0]
     provenance_path(path).write_text(record.model_copy(update=change).model_dump_json())
     if complaint:
         with pytest.raises(InputError, match=complaint):
             Desk(saved, features=path)
     else:
-        assert decide(saved, features=path, cash=9, session=DAY).notes == []
+        assert decide(saved, features=path, cash=90_000, session=DAY).notes == []
 
 
-def test_a_refit_serves_the_sessions_after_its_last_bar_and_no_backtest(run, features, tmp_path):
+def test_a_refit_serves_the_sessions_after_its_last_bar_and_no_earlier_one(run, features, tmp_path):
     last_day = features[features["available_at"] == features["available_at"].max()]
     next_day = last_day.assign(available_at=Clock().decision_times(["2024-03-14"])[0])
     desk = Desk(run, features=pd.concat([features, next_day]))
@@ -307,6 +307,20 @@ def test_a_refit_serves_the_sessions_after_its_last_bar_and_no_backtest(run, fea
     for other in (plain, tmp_path / "again"):
         assert (other / "trades.csv").read_bytes() == (run / "trades.csv").read_bytes()
     assert Manifest.read(tmp_path / "again").refit == Manifest.read(run).refit
+
+
+def test_after_its_last_bar_the_refit_trades_in_a_backtest_as_in_a_decision(run, tmp_path):
+    longer = simulate_market(2, 330, seed=5, start="2023-01-03")
+    files = {"prices": tmp_path / "prices.csv", "features": tmp_path / "features.csv"}
+    write_table(longer.prices, files["prices"])
+    write_table(longer.features, files["features"])
+    later = tmp_path / "later"
+    results = backtest_run(run, later, start="2024-03-14", end="2024-04-24", data=files)
+    day, orders = next(one for one in ordered_in_the_backtest(later, None).items() if one[1])
+    decision = decide(run, **files, cash=100_000, session=day, lot=0)
+    assert (decision.shares, str(decision.trained_through)) == (pytest.approx(orders), "2024-03-13")
+    for notes in (results.notes, decision.notes):
+        assert "After 2024-03-13 the agent is the refit" in " ".join(notes)
 
 
 def test_a_refit_keeps_a_rolling_window_and_needs_features_to_the_end(tmp_path, features):

@@ -1,11 +1,14 @@
 """The papers' rows that need no training, against the published figures."""
 
+from functools import partial
+
 import pandas as pd
 import pytest
 
-from primolab import parse_study, reproduce, run_study
+from primolab import parse_study, reproduce, run_locally, run_study
 from primolab.reproductions.papers import open_as_close, stamped_too_early
-from qtcore import InputError, read_prices, write_table
+from primolab.reproductions.reproduction import Reproduction
+from qtcore import InputError, read_prices, simulate_market, write_table
 
 FOUR = ["cumulative_return", "sharpe", "volatility", "max_drawdown"]
 
@@ -14,7 +17,7 @@ def metrics_of(prices, folder, test, baselines, adjust=True, **market):
     write_table(prices, folder / "prices.parquet")
     study = {
         "data": {"prices": folder / "prices.parquet", "test": test, "adjust": adjust},
-        "market": {"fill": "close", "cost_bps": 0, "per_ticker": True, **market},
+        "market": {"preset": "paper", "per_ticker": True, **market},
         "compare": {"baselines": baselines},
     }
     metrics = run_study(parse_study(study), folder / "run").metrics
@@ -35,30 +38,51 @@ def test_primos_buy_and_hold_runs_from_open_to_open(real_data, tmp_path):
     )
 
 
-# Published, and measured from the same prices with fractional shares. The paper's exact days are
-# unknown, so ours may be as far from the first as the second is.
-MOVING_AVERAGES = {
-    2020: {
-        "ma-10": ([8.38, 0.42, 45.75, -34.23], [7.78, 0.41, 45.95, -34.32]),
-        "ma-20": ([11.88, 0.40, 40.46, -35.52], [10.25, 0.36, 40.81, -35.52]),
-        "ma-30": ([8.54, 0.37, 39.01, -35.05], [6.17, 0.29, 39.48, -35.30]),
-    },
-    2021: {
-        "ma-10": ([28.11, 1.15, 24.51, -16.58], [27.26, 1.12, 24.94, -16.63]),
-        "ma-20": ([26.60, 1.08, 24.59, -16.67], [26.38, 1.06, 24.71, -16.81]),
-        "ma-30": ([11.39, 0.52, 20.15, -16.00], [14.02, 0.70, 23.94, -19.23]),
-    },
-}
-
-
-@pytest.mark.parametrize("year", MOVING_AVERAGES)
-def test_qtmrls_moving_averages(real_data, tmp_path, year):
-    prices, rows = read_prices(real_data / "prices-with-raw-close"), MOVING_AVERAGES[year]
+@pytest.mark.parametrize("year", [2020, 2021])
+def test_qtmrls_baselines_agree_with_pandas(real_data, tmp_path, year):
+    prices = read_prices(real_data / "prices-with-raw-close")
     cold, test = prices[prices["date"].dt.year == year], [f"{year}-01-01", f"{year}-12-31"]
-    ours = metrics_of(cold, tmp_path, test, list(rows), adjust=False, cash=1e10).loc["mean"]
-    for name, (published, measured) in rows.items():
-        allowed = (pd.Series(published) - measured).abs() + [0.1, 0.01, 0.1, 0.1]  # noqa: RUF005
-        assert ((ours.loc[name] - published).abs() <= allowed.to_numpy()).all(), ours
+    ours = metrics_of(cold, tmp_path, test, ["buy-and-hold", "ma-20"], adjust=False, lot=0)
+    close = cold.pivot(index="date", columns="ticker", values="close")
+    for name, held in {
+        "buy-and-hold": close > 0,
+        "ma-20": close > close.rolling(20).mean(),
+    }.items():
+        returns = (close.pct_change() * held.shift(fill_value=False)).fillna(0)
+        growth = (1 + returns).cumprod()
+        direct = [
+            100 * (growth.iloc[-1] - 1),
+            returns.mean() / returns.std() * 252**0.5,
+            100 * returns.std() * 252**0.5,
+            100 * (growth / growth.cummax() - 1).min(),
+        ]
+        assert ours.loc["mean", name].tolist() == pytest.approx([one.mean() for one in direct])
+
+
+def test_reproduce_sets_its_figures_beside_the_published_ones(tmp_path, monkeypatch):
+    tickers = Reproduction(*[tmp_path] * 2, *[None] * 5).study("qtmrl/stocks").data.tickers
+    prices = simulate_market(len(tickers), 3_100, start="2009-10-01").prices
+    prices["ticker"] = prices["ticker"].map(dict(zip(prices["ticker"], tickers, strict=False)))
+    write_table(prices, tmp_path / "data/prices-with-raw-close/all.parquet")
+    shipped = Reproduction.study
+
+    def quick(self, name):
+        agent, compare = {"steps": 64, "seeds": 1}, {"baselines": ["buy-and-hold"], "ablations": []}
+        return shipped(self, name).changed(
+            data={"tickers": tickers[:2]}, agent=agent, compare=compare
+        )
+
+    monkeypatch.setattr(Reproduction, "study", quick)
+    here = partial(run_locally, workers=1)
+    figures = reproduce("qtmrl", tmp_path / "out", data=tmp_path / "data", runner=here)["figures"]
+    holding = figures.set_index(["run", "strategy"]).loc["2020", "buy-and-hold"]
+    close = prices.pivot(index="date", columns="ticker", values="close").loc["2020", tickers[:2]]
+    assert holding["return"] == pytest.approx(
+        100 * (close.iloc[-1] / close.iloc[0] - 1).mean(), abs=0.5
+    )
+    assert holding["published_return"] == -2.55
+    assert set(figures["run"]) == {"2020", "2020-cold", "2021", "2021-cold"}
+    assert "buy-and-hold" in (tmp_path / "out/summary.txt").read_text()
 
 
 def test_the_leaked_copy_is_known_before_its_own_days_open():

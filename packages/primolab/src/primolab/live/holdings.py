@@ -18,7 +18,8 @@ Cash = float | Mapping[str, float]
 
 def check_holdings(holdings: Mapping[str, float], tickers: list[str], shorts: bool) -> Floats:
     """The shares held, in the order of `tickers`."""
-    held = _by_ticker(holdings, tickers)
+    named = _by_ticker(holdings, tickers)
+    held = {ticker: shares for ticker, shares in named.items() if not abs(shares) < DUST}
     for ticker, shares in held.items():
         if not abs(shares) <= MAX_SHARES:
             raise InputError(f"The holding of {ticker}, {shares}, is not a number of shares.")
