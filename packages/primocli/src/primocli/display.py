@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
     from primolab.evaluation.audit import Audit
     from primolab.evaluation.results import Results
-    from primolab.grading.grade import Grade
+    from primolab.grading.results import Grade
 
 # A file or a pipe has no width to fit, and a script that reads it wants whole lines.
 UNLIMITED = 10_000

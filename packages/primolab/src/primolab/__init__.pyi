@@ -5,8 +5,8 @@ from .experiments.runs import backtest_run as backtest_run
 from .experiments.runs import run_study as run_study
 from .experiments.transfer import transfer_run as transfer_run
 from .experiments.tuning import tune_study as tune_study
-from .grading.grade import Grade as Grade
 from .grading.grade import grade_signal as grade_signal
+from .grading.results import Grade as Grade
 from .live.decision import Decision as Decision
 from .live.desk import Desk as Desk
 from .live.desk import decide as decide

@@ -1,12 +1,12 @@
 """How well scores agree with labels."""
 
+from collections.abc import Collection
 from itertools import compress
 from pathlib import Path
 from typing import Unpack
 
 import numpy as np
 import pandas as pd
-from numpy.typing import ArrayLike
 
 from primogpt.datasets.alpaca import Example, ExampleSource, read_examples, schema_of
 from primogpt.grading.scope import Scope, clock_of, features_in, period_of
@@ -153,7 +153,7 @@ def _labelled(labels: ExampleSource, scope: Scope) -> list[Example]:
     return examples
 
 
-def _in_universe(tickers: ArrayLike, days: ArrayLike, scope: Scope) -> Flags:
+def _in_universe(tickers: Collection[object], days: Collection[object], scope: Scope) -> Flags:
     """Whether each ticker was a member on its day."""
     columns, names = pd.factorize(pd.Index(tickers))
     if (universe := scope.get("universe")) is None:

@@ -76,7 +76,7 @@ def read_sample(prices: Source, features: Sequence[pd.DataFrame], scope: Scope) 
     else:
         member = membership(spells, sessions, tickers)
         once = membership(spells, sessions.iloc[first:], unpriced).any(axis=0)
-        unpriced = [ticker for ticker, counts in zip(unpriced, once, strict=True) if counts]
+        unpriced = list(pd.Index(unpriced)[once])
     returns = Returns(bars.candles, clock.fill, member, first)
     return Sample(tickers, unpriced, ScreenedPrices(rows, faults), bars, returns)
 

@@ -7,6 +7,7 @@ import pandas as pd
 
 from primolab.study.inputs import Inputs
 from qtcore.arrays import Floats
+from qtcore.data.bars import Bars
 from qtcore.data.panel import Panel
 from qtcore.data.scores import arrange_scores, without_placeholders
 from qtcore.evaluation.signal.late_rows import FirstBarEdge, bear_only_dates, first_bar_edges
@@ -26,8 +27,8 @@ def scores_of(feeds: Iterable[pd.DataFrame], panel: Panel) -> dict[str, Floats]:
     return by_name
 
 
-def bars_per_session(panel: Panel) -> int:
-    return max(round(panel.periods_per_year / panel.clock.sessions_per_year), 1)
+def bars_per_session(bars: Bars | Panel) -> int:
+    return max(round(bars.periods_per_year / bars.clock.sessions_per_year), 1)
 
 
 def edges_of_dated_rows(inputs: Inputs) -> list[FirstBarEdge]:

@@ -1,7 +1,6 @@
 """Test feature files against the returns that follow their rows."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Unpack
 
@@ -12,8 +11,10 @@ from primogpt.grading.accuracy import accuracy_table
 from primogpt.grading.sample import Sample, read_sample
 from primogpt.grading.scope import Scope, features_in
 from primolab.evaluation.evidence import Evidence, describe_edge, describe_leak
+from primolab.evaluation.study_signals import bars_per_session
 from primolab.evaluation.wording import counted, listing, p_equals
 from primolab.grading.page import render_grade
+from primolab.grading.results import Grade
 from qtcore.data.price_checks import find_price_faults
 from qtcore.data.scores import without_placeholders
 from qtcore.errors import InputError
@@ -30,20 +31,6 @@ from qtcore.storage.writing import write_table
 MAX_FILES = 10
 # The tickers' bars times the features. Each takes four bytes, and some work a multiple of that.
 MAX_CELLS = 500_000_000
-
-
-@dataclass(frozen=True)
-class Grade:
-    """The tables of `grade_signal`, and what they show in plain words."""
-
-    signal: pd.DataFrame
-    accuracy: pd.DataFrame
-    paired: pd.DataFrame
-    answers: list[str]
-    warnings: list[str]
-
-    def __str__(self) -> str:
-        return "\n".join([*self.answers, *self.warnings])
 
 
 def grade_signal(
@@ -105,7 +92,7 @@ def grade_signal(
         warnings=[*_doubts(tables, scores, sample, evidence, scope), *_about_prices(sample)],
     )
     if out is not None:
-        page, quantiles = render_grade(scores, sample, evidence, **vars(grade))
+        page, quantiles = render_grade(grade, scores, sample, evidence)
         written = {"signal": signal, "quantiles": quantiles, "paired": paired}
         with resumable(Path(out), None, force) as workspace:
             for name, table in (written | {"accuracy": grade.accuracy.reset_index()}).items():
@@ -162,7 +149,7 @@ def _doubts(
 ) -> Iterator[str]:
     """What is wrong with each file: scores that never vary, or that know too much."""
     clock, returns = sample.bars.clock, sample.returns
-    per_session = max(round(sample.bars.periods_per_year / clock.sessions_per_year), 1)
+    per_session = bars_per_session(sample.bars)
     strong = evidence.signals[evidence.signals["ic"].abs() > GENEROUS]
     for file, table in tables.items():
         own = {feature: values for (name, feature), values in scores.items() if name == file}

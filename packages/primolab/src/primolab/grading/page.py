@@ -9,6 +9,7 @@ from primogpt.grading.sample import Sample
 from primolab.evaluation.evidence import Evidence
 from primolab.evaluation.wording import counted, p_text
 from primolab.grading.pictures import Pictures
+from primolab.grading.results import Grade
 from primolab.report.pages import render_page
 from qtcore.evaluation.signal.ranks import group_means, group_scores
 from qtcore.evaluation.signal.tables import Features, plain_returns
@@ -43,18 +44,10 @@ COLUMNS = {
 
 
 def render_grade(
-    scores: Features,
-    sample: Sample,
-    evidence: Evidence,
-    *,
-    signal: pd.DataFrame,
-    accuracy: pd.DataFrame,
-    paired: pd.DataFrame,
-    answers: list[str],
-    warnings: list[str],
+    grade: Grade, scores: Features, sample: Sample, evidence: Evidence
 ) -> tuple[str, pd.DataFrame]:
     """The page, and the table of returns by quantile that it draws."""
-    returns = sample.returns
+    returns, signal = sample.returns, grade.signal
     excess = {name: returns.less_mean(plain) for name, plain in plain_returns(returns).items()}
     ranked = signal.sort_values("t_statistic", key=abs, ascending=False)
     ranked = pd.concat([evidence.tested, ranked]).drop_duplicates(["file", "feature"])
@@ -87,13 +80,13 @@ def render_grade(
         fill=returns.fill,
         cross_sectional=returns.cross_sectional,
         found=len(evidence.signals) > 0,
-        answers=[answer.partition("? ") for answer in answers],
-        warnings=warnings,
+        answers=[answer.partition("? ") for answer in grade.answers],
+        warnings=grade.warnings,
         names=names,
         figures=pictures.figures,
         signal=_table(signal.drop(columns=["past_correlation", *["file"] * (not several)])),
-        paired=_table(paired),
-        accuracy=_table(accuracy.reset_index()) if len(tickers) <= MAX_TICKERS else None,
+        paired=_table(grade.paired),
+        accuracy=_table(grade.accuracy.reset_index()) if len(tickers) <= MAX_TICKERS else None,
     )
     return page, pd.concat(parts, ignore_index=True)
 

@@ -23,6 +23,8 @@ from qtcore.reading import ImpossibleBars
 
 __all__ = ["Audit", "Finding", "Remark", "audit_inputs", "audit_study"]
 
+OR_ACCEPT = "If the data are right, accept the finding under [audit]."
+
 
 def audit_study(study: Study | str | Path) -> Audit:
     """Read a study's files and audit them."""
@@ -52,7 +54,8 @@ def audit_inputs(inputs: Inputs) -> Audit:
     standing = _by_check([fault for fault in faults if not settings.accepts(fault)])
     return Audit(
         findings=[
-            Finding(check, f"{cases}. {REMEDIES[check]}") for check, cases in standing.items()
+            Finding(check, f"{cases}. {REMEDIES[check]} {OR_ACCEPT}")
+            for check, cases in standing.items()
         ],
         remarks=[
             *_accepted(faults, settings),

@@ -32,7 +32,7 @@ def price_faults(inputs: Inputs) -> Iterator[Fault]:
     for fault, row, end, column in zip(faults, rows, ends, columns, strict=True):
         # A leaver is still held into the bar after its last. The index is held whoever is a member.
         held = traded[max(row - 1, 0) : end, column if column >= 0 else slice(None)]
-        if held.any() and fault.day <= inputs.study.data.test.end:
+        if held.any() and pd.Timestamp(fault.day).date() <= inputs.study.data.test.end:
             yield fault
 
 

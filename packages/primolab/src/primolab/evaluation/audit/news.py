@@ -31,7 +31,9 @@ def coverage_gaps(inputs: Inputs) -> Iterator[Fault | Remark]:
         label = f" with {feed.select_dtypes('number').columns[0]}" * (len(inputs.tables.feeds) > 1)
         if inputs.panel.dated_universe:
             yield _describe_coverage(traded, has_news, label)
-            traded, has_news = traded.any(axis=1)[:, None], (traded & has_news).any(axis=1)[:, None]
+            traded, has_news = (
+                np.max(flags, axis=1, keepdims=True) for flags in (traded, traded & has_news)
+            )
         tickers = [None] if inputs.panel.dated_universe else inputs.panel.tickers
         short = []
         for column, ticker in enumerate(tickers):
