@@ -133,8 +133,8 @@ def test_equal_weight_on_the_dated_sp500_agrees_with_pandas(
     }
     bars = read_prices(files["prices"])
     close = bars.pivot(index="date", columns="ticker", values="adj_close")
-    if not interrupted:  # pandas sells a ticker that is halted or has no bar, and the ledger cannot
-        gaps = (close.isna() & close.ffill().notna() & close.bfill().notna()).any()
+    if not interrupted:  # pandas sells a ticker that is halted or lacks its bar; the ledger cannot
+        gaps = (close.isna() & close.ffill().notna()).any()
         close = close.drop(columns=[*gaps.index[gaps], *bars.query("volume == 0")["ticker"]])
         files["tickers"] = list(close.columns)
     study = {
