@@ -81,3 +81,10 @@ def test_a_short_last_bar_sees_nothing_after_the_close():
     panel = build_panel(bars_at(hours), scores_at("2024-01-16 21:10Z"), clock=Clock(fill="close"))
     assert panel.schedule["decided_at"].iloc[-1] == pd.Timestamp("2024-01-16 21:00Z")
     assert not panel.news.any()
+
+
+@pytest.mark.parametrize(("fill", "expected"), [("next-open", [0, 0, 1]), ("close", [0, 1, 0])])
+def test_news_after_the_brokers_rollover_waits_for_the_next_daily_bar(fill, expected):
+    days, evening = pd.date_range("2024-09-23", periods=3), scores_at("2024-09-23 22:30Z")
+    panel = build_panel(bars_at(days), evening, clock=Clock("24/5", fill))
+    assert panel.news.ravel().tolist() == expected

@@ -24,6 +24,8 @@ DECISION_LEAD = pd.Timedelta(minutes=5)
 # How many sessions beyond the first or last news of a ticker may still be read as "no news".
 MAX_SESSIONS_BEYOND_NEWS = 5
 FIRST_YEAR = 1970
+# This calendar's days end at midnight UTC, but most brokers' end at 17:00 in New York.
+CURRENCIES, BROKERS_ROLLOVER = "24/5", pd.Timedelta(hours=17)
 SESSIONS_PER_YEAR = 252
 # India's two exchanges share their hours and holidays.
 _ALIASES = {"NSE": "XBOM", "XNSE": "XBOM"}
@@ -46,6 +48,7 @@ class Clock:
     fill: Fill = "next-open"
     extra_sessions: tuple[pd.Timestamp, ...] = ()
     sunday_evenings: bool = False
+    brokers_days: bool = True  # whether a day of currencies may end at the brokers' rollover
 
     def __post_init__(self) -> None:
         if self.fill not in get_args(Fill):
@@ -94,7 +97,13 @@ class Clock:
         return self._moments("close", sessions)
 
     def decision_times(self, sessions: ArrayLike) -> pd.DatetimeIndex:
-        return self._moments("close" if self.fill == "close" else "before_open", sessions)
+        moments = self._moments("close" if self.fill == "close" else "before_open", sessions)
+        if self.exchange != CURRENCIES or not self.brokers_days:
+            return moments
+        # Nothing in a daily bar tells whose day it is, so the earlier of the two counts.
+        days = pd.DatetimeIndex(sessions) - pd.Timedelta(days=self.bar_lag)
+        rollovers = _in_utc((days + BROKERS_ROLLOVER).tz_localize("America/New_York"))
+        return moments.where(moments < rollovers, rollovers)
 
     def first_session(self, known_at: ArrayLike) -> pd.DatetimeIndex:
         """The session whose decision is the first to see each moment; NaT beyond the calendar."""

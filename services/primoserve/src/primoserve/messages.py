@@ -100,10 +100,10 @@ class Health(BaseModel):
     status: str = "ok"
 
 
-class Fault(BaseModel):
+class FieldError(BaseModel):
     field: str
     message: str
 
 
 class Faults(BaseModel):
-    detail: list[Fault]
+    detail: list[FieldError]

@@ -90,7 +90,9 @@ def fit_clock(clock: Clock, prices: pd.DataFrame) -> Clock:
         # Beyond the years that the calendar knows, the prices alone tell the sessions.
         _refuse_other_calendar(strays[(strays > known[0]) & (strays < known[-1])], days, clock)
     extra = tuple(sorted({*clock.extra_sessions, *strays}))
-    return Clock(clock.exchange, clock.fill, extra, clock.sunday_evenings or len(evenings) > 0)
+    return replace(
+        clock, extra_sessions=extra, sunday_evenings=clock.sunday_evenings or len(evenings) > 0
+    )
 
 
 def _days_of_intraday_bars(prices: pd.DataFrame, clock: Clock) -> pd.DataFrame:

@@ -36,4 +36,4 @@ class Timing(Conventions):
 
     @property
     def clock(self) -> Clock:
-        return Clock(self.exchange, self.fill)
+        return Clock(self.exchange, self.fill, brokers_days=not self.conventions)
