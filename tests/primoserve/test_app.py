@@ -17,7 +17,7 @@ from primolab import decide
 from primorl.learners.sb3.agent import Agent
 from primoserve import DataFiles, create_app
 from primoserve.batching import Busy, SharedScorer
-from primoserve.runs import Library, UnknownRun
+from primoserve.runs import RunFolders, UnknownRun
 from qtcore import FEATURES, InputError, read_prices, write_table
 from qtcore.storage.provenance import Provenance
 from support.markets import write_study
@@ -116,7 +116,7 @@ def test_a_decision_is_the_scripts(client, home):
 
 def test_raw_news_gives_the_decision_of_its_feature_file(primo, home, scorer):
     run, files = home / "runs/first", DataFiles(home / "prices.csv", news=home / "news.csv")
-    library = Library(home / "runs", files, SharedScorer(scorer))
+    library = RunFolders(home / "runs", files, SharedScorer(scorer))
     for day in ("2024-01-30", "2024-01-31", DAY):
         account = ACCOUNT | {"session": day}
         filed = decide(run, **account)
@@ -140,7 +140,7 @@ def test_changed_files_are_read_again_and_agents_are_loaded_once(home, tmp_path,
     prices, runs = read_prices(home / "prices.csv"), tmp_path / "runs"
     write_table(prices[prices["date"] < "2024-01-31"], tmp_path / "prices" / "old.csv")
     runs.mkdir()
-    library = Library(runs, DataFiles(tmp_path / "prices", home / "features.parquet"), None)
+    library = RunFolders(runs, DataFiles(tmp_path / "prices", home / "features.parquet"), None)
     shutil.copytree(home / "runs/first", runs / "new")
     library.decide("new", **ACCOUNT | {"session": "2024-01-31"})
     with pytest.raises(InputError, match="stale"):
@@ -169,7 +169,7 @@ def test_no_name_reaches_outside_the_folder(client, name):
 
 
 def test_the_library_itself_stays_inside_its_folder(home):
-    library = Library(home / "runs", DataFiles(), None)
+    library = RunFolders(home / "runs", DataFiles(), None)
     for name in ("../x", str(home / "x"), "first/../../x", "link", ""):
         with pytest.raises(UnknownRun):
             library.file(name, "report.html")
