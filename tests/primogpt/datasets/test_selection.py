@@ -199,3 +199,10 @@ def test_a_faulty_price_stops_only_the_days_that_use_it():
     assert list(headlines(select_days(NEWS, prices, start="2024-07-08"))) == ["07-08", "07-09"]
     with pytest.raises(InputError, match="not a positive price"):
         select_days(NEWS, prices)
+
+
+def test_a_market_that_never_closes_keeps_its_news():
+    prices = newsroom.bars(pd.date_range("2024-07-01", "2024-07-10"), 100.0)
+    selected = select_days(NEWS, prices, exchange="24/7")
+    assert sum(len(day.articles) for day in selected.days) == len(NEWS)
+    assert selected.settings["hours"] == "all"

@@ -80,7 +80,9 @@ def test_a_copy_is_the_same_model_however_large_and_wherever_it_lies(
     weights["model.norm.weight"][0] += 1
     save_file(weights, base / "model.safetensors", {"format": "pt"})
     os.utime(base / "model.safetensors", (0, 0))
-    assert not Scorer(copy).provenance.has_model_of(original)
+    assert not Scorer(base).provenance.has_model_of(Scorer(tiny).provenance)
+    with pytest.raises(InputError, match="has changed since"):
+        Scorer(copy)
 
 
 def test_a_record_that_knew_a_large_file_by_its_time_still_matches(tiny, monkeypatch):

@@ -8,6 +8,7 @@ from typing import Annotated
 import typer
 
 from primocli.options import (
+    AllowUnknownPrompt,
     Companies,
     Context,
     DayTokens,
@@ -127,6 +128,7 @@ def serve(
     model: Model = None,
     schema: SchemaFile = None,
     soft: Soft = False,
+    allow_unknown_prompt: AllowUnknownPrompt = False,
     day_tokens: DayTokens = None,
     accept: Accept = None,
     universe: Universe = None,
@@ -156,6 +158,7 @@ def serve(
         model=model,
         schema=schema,
         soft=soft,
+        allow_unknown_prompt=allow_unknown_prompt,
         day_tokens=day_tokens,
     )
 

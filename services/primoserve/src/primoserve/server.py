@@ -26,6 +26,7 @@ def serve(
     schema: SchemaSource | None = None,
     soft: bool = False,
     day_tokens: int | None = None,
+    allow_unknown_prompt: bool = False,
 ) -> None:
     """Serve the run folders in `runs` until interrupted. Port 0 picks a free one."""
     check_exposure(host, token)
@@ -33,7 +34,13 @@ def serve(
     if model:
         from primogpt import Scorer
 
-        scorer = Scorer(model, schema=schema, soft=soft, day_tokens=day_tokens)
+        scorer = Scorer(
+            model,
+            schema=schema,
+            soft=soft,
+            day_tokens=day_tokens,
+            allow_unknown_prompt=allow_unknown_prompt,
+        )
     app = create_app(runs, data=data, scorer=scorer, token=token, host=host)
     family = socket.AF_INET6 if ":" in host else socket.AF_INET
     try:

@@ -81,7 +81,8 @@ def select_days(
     fill, exchange, timezone
         When decisions are taken, on which calendar, and the zone of times that have none.
     hours
-        "outside" drops articles published while the exchange was open, as the paper does.
+        "outside" drops articles published while the exchange was open, as the paper does. A market
+        that trades round the clock keeps them all.
     outlets
         Keep only sources whose names start with one of these. "paper" stands for the paper's list.
     keep_duplicates
@@ -104,6 +105,8 @@ def select_days(
     since = first or articles["published_at"].min().tz_localize(None).normalize()
     names = sorted(set((articles if spells is None else spells)["ticker"]))
     bars, clock = read_bars(prices, names, clock, timezone, since, all_needed=spells is None)
+    if clock.round_the_clock:  # such a market has no hours outside trading
+        hours = "all"
     facts = None if companies is None else read_companies(companies, timezone, exchange)
 
     articles["session"] = clock.first_session(articles["published_at"])

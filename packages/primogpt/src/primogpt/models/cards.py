@@ -37,6 +37,8 @@ class ModelCard(BaseModel):
     format_version: int = FORMAT_VERSION
     base_model: str
     base_revision: str | None = None
+    # A hash of the base's files, if it is a folder and so has no revision.
+    base_weights: str | None = None
     # Whether the adapter was trained on 4-bit weights, as all those of format 1 were.
     quantised_base: bool = True
     knowledge_cutoff: date | None = None

@@ -44,6 +44,12 @@ class ModelSource:
         # The hub's cache names each snapshot after its commit.
         self.revision = None if Path(self.base).is_dir() else self.base_folder.name
         self.config = self.load(transformers.AutoConfig)
+        trained_on = card.base_weights if card and self.adapter and not self.revision else None
+        if trained_on and trained_on != identity(self.base_folder, None):
+            raise InputError(
+                f"The model in {self.base} has changed since {name} was trained on it. Put the "
+                "earlier files back, or train again."
+            )
         self.card = card or ModelCard(
             base_model=self.base,
             base_revision=self.revision,

@@ -105,6 +105,7 @@ def finetune(
     card = ModelCard(
         base_model=source.name,
         base_revision=source.revision,
+        base_weights=None if source.revision else source.fingerprint,
         quantised_base=quantised,
         knowledge_cutoff=source.card.knowledge_cutoff,
         feature_schema=schema,
