@@ -61,6 +61,11 @@ class Model(ABC):
     curve: pd.DataFrame | None = None
     input_shares: pd.Series | None = None
 
+    @property
+    def news_memory(self) -> int:
+        """The bars of news that a decision needs, if they are more than the market's window."""
+        return 0
+
     @abstractmethod
     def trader(self, panel: Panel) -> Trader:
         """A fresh trader for the period of `panel`. `qtcore.follow` makes one of a strategy."""

@@ -51,6 +51,13 @@ class SavedRun:
             models = [learner.fit(past, None, seed) for seed in numbers]
         return models[0].trader(panel) if len(models) == 1 else learner.ensemble(models, panel)
 
+    def news_memory(self, strategy: str) -> int:
+        """The bars of news that a strategy's decision needs."""
+        keys = [
+            key for key in self.manifest.agents + self.manifest.refit if key.strategy == strategy
+        ]
+        return max([self.rules.window, *(self._model(key).news_memory for key in keys)])
+
     def model_folder(self, key: ModelKey) -> Path:
         return self.folder / AGENTS / key.folder_name
 

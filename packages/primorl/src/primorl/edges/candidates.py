@@ -133,7 +133,7 @@ def make_prior(inputs: Sequence[Input]) -> Callable[[Sequence[int]], Floats]:
         kin = [free, free * same_shape, free * same_column * same_manner, free * same_column]
         # The more inputs of one shape a model has, the likelier that the edge is spread over more.
         weights = [1, np.bincount(shapes[places], minlength=1).max() ** 2, 1, 1]
-        mixture = sum(w * part / (part.sum() or 1) for w, part in zip(weights, kin, strict=True))
+        mixture = np.average([part / (part.sum() or 1) for part in kin], 0, weights)
         return mixture / mixture.sum()
 
     return prior

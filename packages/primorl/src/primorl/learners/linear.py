@@ -48,6 +48,10 @@ class LinearModel(Model):
         plan = periods.checked(Plan(mandate=periods.mandate, inputs=list(inputs)).at(pace))
         return cls(plan, curve, plan.input_shares(periods.whole, lambda seen: seen @ pace.tilt))
 
+    @property
+    def news_memory(self) -> int:
+        return self.plan.news_memory
+
     def trader(self, panel: Panel) -> Trader:
         return self.plan.trader(panel)
 

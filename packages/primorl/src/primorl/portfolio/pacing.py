@@ -39,11 +39,11 @@ def tune_pace(practice: Practice, expected: Floats) -> Pace:
 
     size = LOG_SIZE_WITH_SHORTS if ledger.mandate.shorts else LOG_SIZE_WITHOUT
     bounds = [size, LOG_TIMING, BASE, RATE, BAND] + [NEXT_VIEW] * (len(practice.units) - 1)
-    random = np.random.default_rng(0)
+    random, (low, high) = np.random.default_rng(0), np.transpose(bounds)
     best = differential_evolution(
         loss,
         bounds,
-        init=random.uniform(*np.transpose(bounds), (POPULATION, len(bounds))),
+        init=random.uniform(low, high, (POPULATION, len(bounds))),
         maxiter=GENERATIONS,
         tol=0,
         polish=False,

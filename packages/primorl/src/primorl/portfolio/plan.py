@@ -15,6 +15,8 @@ from qtcore.execution.backtesting import Trader
 from qtcore.execution.ledger import Ledger
 
 SAMPLE = 20_000  # decisions on which the inputs' shares are measured
+MATTERS = 0.05  # of the largest input's weight
+HALF_LIVES_TO_FADE = 5
 
 
 class Plan(BaseModel, frozen=True, allow_inf_nan=False):
@@ -27,6 +29,20 @@ class Plan(BaseModel, frozen=True, allow_inf_nan=False):
     inputs: list[Input] = []
     pace: dict[str, list[float]] = {}
     restrained: str | None = None
+
+    @property
+    def news_memory(self) -> int:
+        """The bars over which the news that matters to it has faded."""
+        if self.restrained:
+            return 0
+        weights = np.abs(np.broadcast_to(self.pace["tilt"], len(self.inputs)))
+        half_lives = [
+            one.half_life
+            for one, weight in zip(self.inputs, weights, strict=True)
+            if weight >= MATTERS * weights.max()
+            and any(column.kind in ("news", "coverage") for column in one.columns)
+        ]
+        return HALF_LIVES_TO_FADE * max(half_lives, default=0)
 
     def at(self, pace: Pace) -> Self:
         numbers = {name: np.ravel(part).tolist() for name, part in pace._asdict().items()}

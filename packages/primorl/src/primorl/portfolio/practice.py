@@ -27,7 +27,7 @@ class Practice(NamedTuple):
     outcomes: Floats  # (T, N)
     premium: float  # the market's expected return for one bar
     volatility: float  # the market's, for one bar
-    units: Floats  # (K,) the weight of each view that would fill the account
+    units: Array  # (K,) the weight of each view that would fill the account
 
     @classmethod
     def of(cls, views: Floats, reader: Reader, terms: Terms) -> Self:

@@ -73,7 +73,7 @@ class Outlook(NamedTuple):
     @classmethod
     def of(cls, views: Floats, risk: Risk, rows: slice) -> Self:
         """`views` (T, N, K) are in proportion to expected returns over volatilities."""
-        risk = Risk(*(array[rows] for array in risk))
+        risk = Risk._make(array[rows] for array in risk)
         expected = views[rows] * risk.volatility[:, :, None]
         market = np.einsum("tnk,tn->tk", expected, risk.shares)[:, None]
         ready = risk.ready.astype(np.float32)

@@ -51,6 +51,10 @@ def _fading(values: Floats | Integers, half_life: float) -> Floats:
     return lfilter([1], [1, -(0.5 ** (1 / half_life))], values, axis=0)
 
 
+def _all_signed(scores: dict[str, Integers]) -> Floats:
+    return np.sum([scores[name] / high for name, (low, high) in SCALES.items() if low < 0], axis=0)
+
+
 DESIGNS = {
     "wide": Design(lambda _, score: score, tickers=100, sharpe=1.7),
     "slow": Design(lambda _, score: _fading(score, 10), sharpe=1.3, cost_bps=10),
@@ -68,12 +72,7 @@ DESIGNS = {
         lambda _, score: _fading(score, 3), tickers=120, sharpe=2, cost_bps=5, has_universe=True
     ),
     "rare": Design(lambda _, score: score * (abs(score) == abs(score).max()), sharpe=2),
-    "diffuse": Design(
-        lambda causes, _: _fading(
-            sum(causes.scores[name] / high for name, (low, high) in SCALES.items() if low), 2
-        ),
-        sharpe=2,
-    ),
+    "diffuse": Design(lambda causes, _: _fading(_all_signed(causes.scores), 2), sharpe=2),
 }
 
 
@@ -90,7 +89,8 @@ def exam_market(
     }
     stress, turmoil = (_slow_series(random, days, half_life) for half_life in (20, 40))
     level = np.exp(0.2 * turmoil - 0.04)
-    volatility = level * np.exp(random.uniform(*np.log(OWN_VOLATILITIES), tickers))
+    low, high = np.log(OWN_VOLATILITIES)
+    volatility = level * np.exp(random.uniform(low, high, tickers))
     betas = random.uniform(*BETAS, tickers)
 
     shares = np.sqrt([OVERNIGHT_SHARE, 1 - OVERNIGHT_SHARE])[:, None, None]

@@ -53,6 +53,10 @@ class Agent(Model):
         """Why it holds the benchmark, if it does."""
         return self.plan.restrained if self.plan else None
 
+    @property
+    def news_memory(self) -> int:
+        return self.plan.news_memory if self.plan else 0
+
     def act(self, observations: Floats) -> Any:
         """The likeliest actions for a batch of observations."""
         return likeliest_actions(self.policy, observations)

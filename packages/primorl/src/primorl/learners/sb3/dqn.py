@@ -46,7 +46,7 @@ class EpisodicDQN(DQN):
             beyond = max(1 - remaining - self.exploration_fraction, 0)
             return falling(remaining) * exploration_decay ** (beyond * episodes)
 
-        self.exploration_schedule = schedule  # type: ignore[assignment]
+        self.exploration_schedule = schedule
 
     def predict(self, observation: Any, *args: Any, deterministic: bool = False) -> Any:
         """Each copy explores on its own. In the base class they all do at once, or none does."""

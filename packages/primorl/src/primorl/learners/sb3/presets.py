@@ -26,8 +26,8 @@ DEFAULTS: dict[str, dict[str, dict[str, Any]]] = {
 }
 
 # What a paper does not state is Stable-Baselines3's default, which is what its authors ran.
-_PLAIN = {"copies": 1, "shared": False, "anneal": False, "gamma": 0.99, "weight_decay": 0}
-_PLAIN |= {"credit": "account", "restraint": False}
+_PLAIN: dict[str, Any] = {"credit": "account", "restraint": False}
+_PLAIN |= {"copies": 1, "shared": False, "anneal": False, "gamma": 0.99, "weight_decay": 0}
 _PLAIN_ON_POLICY = _PLAIN | {"hidden": [64, 64], "log_std_init": 0}
 PAPER: dict[str, dict[str, dict[str, Any]]] = {
     "primorl": {
