@@ -81,11 +81,10 @@ class SharedTD3(TD3Policy):
 
 def _shared_critic(policy: SACPolicy | TD3Policy) -> SharedCritic:
     extractor = policy.make_features_extractor()
-    options: dict[str, Any] = {
-        "features_extractor": extractor,
-        "features_dim": extractor.features_dim,
-    }
-    return SharedCritic(**policy.critic_kwargs | options | {"action_space": ONE_ACTION})
+    options: dict[str, Any] = dict(policy.critic_kwargs)
+    options |= {"features_extractor": extractor, "features_dim": extractor.features_dim}
+    options["action_space"] = ONE_ACTION
+    return SharedCritic(**options)
 
 
 def likeliest_actions(policy: BasePolicy, observations: Floats) -> Any:
