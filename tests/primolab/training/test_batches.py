@@ -1,13 +1,13 @@
 import pandas as pd
 import pytest
 
-from primolab import load_study, run_locally, run_study, transfer_run
+from primolab import decide, load_study, run_locally, run_study, transfer_run
 from primolab.training.batches import BatchJob
-from qtcore import simulate_market, write_table
+from qtcore import InputError, read_features, simulate_market, write_table
 
 
-def write_exam(folder, agent):
-    market = simulate_market(4, 500, kind="wide", sharpe=8)
+def write_exam(folder, agent, kind="wide"):
+    market = simulate_market(4, 500, kind=kind, sharpe=8)
     write_table(market.prices, folder / "prices.parquet")
     write_table(market.features, folder / "features.parquet")
     days = market.sessions[[0, 449, 450, -1]].date
@@ -62,3 +62,21 @@ def test_an_agent_keeps_its_inputs_when_it_moves_to_a_single_ticker(tmp_path):
     for way in ("ppo", "ppo_direct"):
         shares = pd.read_csv(tmp_path / f"moved/agents/{way}_portfolio_seed-0_fold-0/inputs.csv")
         assert shares["input"][0] == "price_impact_potential"
+
+
+def test_a_decision_is_the_backtests_and_needs_the_news_that_the_model_remembers(tmp_path):
+    agent = "algorithm = 'forecast'\n[compare]\nbaselines = []\nablations = []"
+    study = load_study(write_exam(tmp_path, agent, "slow")).changed(agent={"seeds": 1})
+    trades = run_study(study, tmp_path / "run", runner=here).trades
+    day, features = study.data.test.start, read_features(tmp_path / "features.parquet")
+    given = {"run": tmp_path / "run", "prices": tmp_path / "prices.parquet", "session": day}
+    decision = decide(**given, features=features, cash=100_000, lot=0)
+    first = trades[trades["date"] == pd.Timestamp(day)].set_index("ticker")["shares"]
+    assert len(first)
+    assert pd.Series(decision.shares)[first.index].to_list() == pytest.approx(
+        first.to_list(), rel=0.05
+    )
+
+    recent = features[features["available_at"] > pd.Timestamp(day, tz="UTC") - pd.Timedelta(days=2)]
+    with pytest.raises(InputError, match="Score more news"):
+        decide(**given, features=recent, cash=100_000)

@@ -118,9 +118,7 @@ class Desk:
                 self._next = calendar.next_session(self._data.clock)
             session = self._next[0]
         skipped = frozenset(name.strip().upper() for name in skip)
-        briefing = self._data.brief(
-            session, skipped, contestant.learner.reads_news, contestant.index
-        )
+        briefing = self._data.brief(session, skipped, run.news_memory(contestant), contestant.index)
         with about("holdings"):
             shares = check_holdings(holdings or {}, briefing.panel.tickers, run.rules.shorts)
         with about("prices"):

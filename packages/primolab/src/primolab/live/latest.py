@@ -107,9 +107,7 @@ class LatestData:
             self._articles = Articles(news, scorer, given.get("companies"), manifest)
             self._notes = manifest.check_origin([scorer.provenance])
 
-    def _brief(
-        self, day: Day, skip: frozenset[str], reads_news: bool, index: str | None
-    ) -> Briefing:
+    def _brief(self, day: Day, skip: frozenset[str], news_bars: int, index: str | None) -> Briefing:
         study, rules = self.manifest.study, self.manifest.study.market
         with about("prices"):
             tables = self._index_tables(index) if index else self._tables
@@ -120,10 +118,10 @@ class LatestData:
             session = check_session(day, rules, self.clock)
         with about("prices"):
             tables = known_tables(tables, session, self.clock, skip)
-        reads_news = reads_news and study.data.features is not None
+        reads_news = news_bars > 0 and study.data.features is not None
         notes = list(self._notes) if reads_news else []
         if reads_news and not tables.feeds:
-            tables = self._scored(tables, session, skip, notes)
+            tables = self._scored(tables, session, news_bars, skip, notes)
 
         with about("prices"):
             panel = rules.lay_out(tables, self._indicators, through=session)
@@ -144,7 +142,7 @@ class LatestData:
         if reads_news and not self._articles:
             with about("features"):
                 notes += [
-                    n for feed in tables.feeds for n in check_features(feed, panel, rules.window)
+                    n for feed in tables.feeds for n in check_features(feed, panel, news_bars)
                 ]
         expired = np.isnan(panel.context[-1]).all(axis=0)
         if names := [name for name, gone in zip(panel.context_names, expired, strict=True) if gone]:
@@ -152,12 +150,17 @@ class LatestData:
         return Briefing(session.date(), panel, _seen(panel), notes, unsound)
 
     def _scored(
-        self, tables: Tables, session: pd.Timestamp, skip: frozenset[str], notes: list[str]
+        self,
+        tables: Tables,
+        session: pd.Timestamp,
+        bars: int,
+        skip: frozenset[str],
+        notes: list[str],
     ) -> Tables:
         if self._articles is None:
             with about("features"):
                 raise InputError("The agents need news. Give features, or news and a model.")
-        first = first_session_seen(session, self.manifest.study, self.clock)
+        first = first_session_seen(session, bars, self.manifest.study, self.clock)
         tickers = [ticker for ticker in tables.tickers if ticker not in skip]
         with about("news"):
             features = self._articles.score(tables, tickers, first, session)

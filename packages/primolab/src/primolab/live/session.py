@@ -53,8 +53,9 @@ def check_session(day: Day, rules: Rules, clock: Clock) -> pd.Timestamp:
     return session
 
 
-def first_session_seen(session: pd.Timestamp, study: Study, clock: Clock) -> pd.Timestamp:
-    """The earliest session whose news can reach the observation."""
-    rules = study.market
-    span = rules.window * (SESSIONS_PER_WEEK if rules.interval == "1w" else 1)
+def first_session_seen(
+    session: pd.Timestamp, bars: int, study: Study, clock: Clock
+) -> pd.Timestamp:
+    """The earliest session of the `bars` whose news a decision needs."""
+    span = bars * (SESSIONS_PER_WEEK if study.market.interval == "1w" else 1)
     return clock.shift(session, 1 - span)

@@ -51,11 +51,12 @@ class SavedRun:
             models = [learner.fit(past, None, seed) for seed in numbers]
         return models[0].trader(panel) if len(models) == 1 else learner.ensemble(models, panel)
 
-    def news_memory(self, strategy: str) -> int:
-        """The bars of news that a strategy's decision needs."""
-        keys = [
-            key for key in self.manifest.agents + self.manifest.refit if key.strategy == strategy
-        ]
+    def news_memory(self, contestant: Contestant) -> int:
+        """The bars of news that a strategy's decision needs, which is 0 if it reads none."""
+        if not contestant.learner.reads_news:
+            return 0
+        trained = self.manifest.agents + self.manifest.refit
+        keys = [key for key in trained if key.strategy == contestant.name]
         return max([self.rules.window, *(self._model(key).news_memory for key in keys)])
 
     def model_folder(self, key: ModelKey) -> Path:
