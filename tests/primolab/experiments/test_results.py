@@ -8,10 +8,10 @@ from statsmodels.stats.multitest import multipletests
 
 from primocli.display import show
 from primolab import parse_study, run_locally, run_study
+from primolab.evaluation.comparisons import call_of
 from primolab.evaluation.outcomes import Outcomes
-from primolab.evaluation.verdict import call_of
 from primolab.experiments.outputs import write_results
-from primolab.report.performance import sharpe_at_cost
+from primolab.report.sections.costs import sharpe_at_cost
 from qtcore import simulate_market, write_table
 from qtcore.strategies import rule_based as strategies
 from support.studies import baseline_entries, inputs_of, reader_of, stand_ins
@@ -165,7 +165,7 @@ def test_weekly_bars_and_a_risk_free_rate_change_the_sharpe_ratio(planted, tmp_p
 
 def test_repricing_the_trades_is_close_to_trading_again_at_that_cost(planted):
     cheap, dear = (
-        Outcomes(inputs.study, baseline_entries(inputs), inputs.test.dates)
+        Outcomes(inputs.study, baseline_entries(inputs), inputs.test)
         for inputs in (
             study_of(planted, 500, ["momentum"], market={"impact": 0, "cost_bps": bps})
             for bps in (5, 50)

@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 from playwright.sync_api import sync_playwright
 
+from primolab.evaluation.training import TrainingRecord
 from primolab.experiments.outputs import write_results
 from qtcore import Clock, simulate_market
 from support.studies import baseline_entries, inputs_of, reader_of, stand_ins
@@ -36,7 +37,7 @@ def open_report():
             ),
         )
         seen.page.goto(address)
-        seen.page.wait_for_selector("#costs .scatterlayer .trace")
+        seen.page.wait_for_selector("body.drawn")
         return seen
 
     with sync_playwright() as playwright:
@@ -68,17 +69,27 @@ def test_the_report_draws_every_part_offline_and_shows_markup_as_text(tmp_path, 
         features,
         market.sessions[[75, -1]],
         strategies={MARKUP: lambda history: [0.5, 0.5]},
-        curves=curves,
+        training=TrainingRecord(curves.assign(fold=0)),
         rerun=MARKUP,
         notes=[MARKUP],
     )
     seen = open_report(tmp_path)
     page = seen.page
     assert page.locator(".js-plotly-plot").evaluate_all("all => all.map(each => each.id)") == [
-        *("equity", "drawdowns", "trades", "positions", "news", "ablation-seeds"),
-        *("ablation-equity", "costs", "reward", "validation_sharpe", "actions"),
+        *("equity", "drawdowns", "months", "attribution", "exposure", "capacity", "costs"),
+        *("trades", "positions", "news", "ablation-seeds", "ablation-equity"),
+        *("reward", "validation_sharpe", "actions"),
     ]
-    for place in (".scope", ".note", "#findings", "table", "pre", "#equity", "#trades", "#news"):
+    for place in (
+        ".scope",
+        ".note",
+        "section .findings",
+        "table",
+        "pre",
+        "#equity",
+        "#trades",
+        "#news",
+    ):
         assert MARKUP in page.locator(place).first.text_content(), place
     assert page.locator("#findings").bounding_box()["y"] < page.locator("h1").bounding_box()["y"]
     assert page.inner_text("h1").startswith("Do not trust this result")

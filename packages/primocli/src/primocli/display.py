@@ -30,7 +30,7 @@ def show(results: "Results") -> None:
         show_edge=False,
         pad_edge=False,
         collapse_padding=True,
-        caption="Median over seeds, with their range in brackets." if seeded else None,
+        caption="Mean over seeds, with their range in brackets." if seeded else None,
         caption_justify="left",
     )
     for position, heading in enumerate(header):

@@ -24,6 +24,7 @@ LEARNERS: Registry[type[Learner]] = Registry(
         **dict.fromkeys(("ann", "cnn", "lstm"), "primorl.learners.classifiers:Classifier"),
         "arima": "primorl.learners.rules:Arima",
         "buy-and-hold": "primorl.learners.rules:BuyAndHold",
+        "cash": "primorl.learners.rules:Cash",
         "equal-weight": "primorl.learners.rules:EqualWeight",
         "ma": "primorl.learners.rules:MovingAverage",
         "macd": "primorl.learners.rules:MACD",

@@ -1,19 +1,23 @@
 """Each agent against each baseline and ablation, corrected for the number of comparisons."""
 
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Collection, Iterator
+from typing import Any, Literal
 
 import pandas as pd
 
 from primolab.evaluation.outcomes import MEAN, Outcomes
 from primolab.study.lineup import Role
 from qtcore.evaluation.statistics import (
+    LEVEL,
+    SAME_SHARPE,
     Sharpes,
     diebold_mariano,
     holm,
     resample_sharpes,
     sharpe_difference,
 )
+
+Call = Literal["better", "worse", "undecided", "same"]
 
 DM_LOSS = "negative return"
 COLUMNS = [
@@ -46,6 +50,26 @@ def compare(outcomes: Outcomes) -> pd.DataFrame:
         dm_p_value=family["dm_p_value"].transform(holm),
         family_size=family["account"].transform("size"),
     )[COLUMNS]
+
+
+def call_of(comparison: Any) -> Call:
+    """What one row of `comparisons.csv` shows."""
+    if comparison.p_value < LEVEL:
+        return "better" if comparison.sharpe_difference > 0 else "worse"
+    return "same" if comparison.high - comparison.low < SAME_SHARPE else "undecided"
+
+
+def best_of(rows: list[Any], built_in: Collection[str | None]) -> str:
+    """The strategy that did best against the benchmark, with a script's own coming first."""
+    own = [row for row in rows if row.strategy not in built_in]
+    best = max(own or rows, key=lambda row: (call_of(row) == "better", row.sharpe_difference))
+    return best.strategy
+
+
+def main_account(table: pd.DataFrame) -> pd.DataFrame:
+    """The rows of the portfolio, or of the mean over tickers."""
+    means = table[table["account"] == MEAN]
+    return means if len(means) else table
 
 
 def _families(outcomes: Outcomes) -> list[list[tuple[str, str]]]:

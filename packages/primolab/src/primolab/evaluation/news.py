@@ -58,7 +58,7 @@ def _traded_later(inputs: Inputs, make_entries: EntryMaker | None) -> str:
     agents = [entry for entry in entries if entry.role is Role.AGENT]
     if not agents:
         return ""
-    seeds = Outcomes(inputs.study, agents, inputs.test.dates).main_metrics(agents[0].strategy)
+    seeds = Outcomes(inputs.study, agents, inputs.test).main_metrics(agents[0].strategy)
     return (
         f"On that later news {agents[0].strategy} returns {seeds['cumulative_return'].mean():z.1%} "
         f"with a Sharpe ratio of {seeds['sharpe'].mean():z.2f}. "

@@ -1,6 +1,6 @@
 """What is kept of each back-test, and the tables that a run writes from it."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal
@@ -11,14 +11,18 @@ import pandas as pd
 from primolab.evaluation.entries import Entry
 from primolab.study.definition import Study
 from primolab.study.lineup import Role
-from qtcore.arrays import Floats, Integers
-from qtcore.evaluation.metrics import measure, turnover
+from qtcore.arrays import Floats
+from qtcore.data.panel import Panel
+from qtcore.evaluation.attribution import attribute
+from qtcore.evaluation.capacity import capacity, size_matters
+from qtcore.evaluation.metrics import excess_returns, measure, turnover
+from qtcore.evaluation.regression import against_benchmark
 from qtcore.evaluation.statistics import deflated_sharpe
 from qtcore.execution.backtesting import CASH, Backtest
 
 MEAN = "mean"
 BUY_AND_HOLD = "buy-and-hold"
-MAX_POINTS = 500
+MAX_HOLDINGS = 20
 # A policy counts as constant, or as holding, within this share of its own exposure.
 TOLERANCE = 0.05
 
@@ -36,7 +40,12 @@ class Outcome:
     equity: Floats
     returns: Floats
     turnover: Floats
-    weights: Floats  # at the bars that `chart_rows` picks
+    gross: Floats  # longs plus shorts, over the equity
+    net: Floats  # longs less shorts
+    cash: Floats
+    holdings: dict[str, Floats]  # the weights of the tickers with the largest positions
+    attribution: pd.DataFrame
+    capacity: pd.DataFrame | None
     metrics: dict[str, float]
     habit: Habit | None
 
@@ -44,24 +53,25 @@ class Outcome:
 class Outcomes:
     """Every entry's back-test. A strategy has the same seeds in each of its accounts."""
 
-    def __init__(self, study: Study, entries: Sequence[Entry], test: pd.DatetimeIndex) -> None:
-        self.study, self.dates = study, test
-        self.periods_per_year = entries[0].panel.periods_per_year
-        period = entries[0].panel
-        self.risk_free = np.nan_to_num(period.risk_free[period.first :])  # a year, at each bar
+    def __init__(self, study: Study, entries: Sequence[Entry], test: Panel) -> None:
+        self.study, self.test, self.dates = study, test, test.dates
+        self.periods_per_year = test.periods_per_year
+        self.risk_free = np.nan_to_num(test.risk_free[test.first :])  # a year, at each bar
         self.ablation_of = {entry.strategy: entry.ablation or "" for entry in entries}
+        entries = sorted(entries, key=lambda entry: list(Role).index(entry.role))
+        self.roles = {entry.strategy: entry.role for entry in entries}
         self.all: list[Outcome] = []
         self.by_strategy: dict[str, dict[str, list[Outcome]]] = {}
         tickers = dict.fromkeys(ticker for entry in entries for ticker in entry.panel.tickers)
         ticker_type, trades = pd.CategoricalDtype([*tickers, CASH]), []
-        for entry in sorted(entries, key=lambda entry: list(Role).index(entry.role)):
+        for entry in entries:
             record = entry.trade(study.market)
             outcome = self._summarise(entry, record)
             self.all.append(outcome)
             accounts = self.by_strategy.setdefault(entry.strategy, {})
             accounts.setdefault(entry.account, []).append(outcome)
             trades.append(record.trades().astype({"ticker": ticker_type}))
-        self.trades = self._stack(trades)
+        self.trades = _stack(self.all, trades)
 
     @cached_property
     def accounts(self) -> list[str]:
@@ -73,13 +83,23 @@ class Outcomes:
         return MEAN if self.study.market.per_ticker else self.accounts[0]
 
     def named(self, *roles: Role) -> list[str]:
-        return list(dict.fromkeys(each.strategy for each in self.all if each.role in roles))
+        return [name for name, role in self.roles.items() if role in roles]
 
-    @property
+    @cached_property
     def benchmark(self) -> str | None:
-        """What "better than holding" is measured against: buy and hold, or the first baseline."""
+        """The study's benchmark if it was run, or else buy and hold, or else the first baseline."""
         baselines = self.named(Role.BASELINE)
-        return BUY_AND_HOLD if BUY_AND_HOLD in baselines else next(iter(baselines), None)
+        by_spelling = {name.lower(): name for name in baselines}
+        wanted = [self.study.benchmark.lower(), BUY_AND_HOLD, *by_spelling]
+        return next((by_spelling[name] for name in wanted if name in by_spelling), None)
+
+    @cached_property
+    def market(self) -> Floats:
+        """The members' mean return from close to close, without costs."""
+        test = self.test
+        closes = pd.DataFrame(test.candles.close).ffill(limit_area="inside")
+        moves = (closes / closes.shift() - 1).where(test.member)
+        return moves.iloc[test.first :].mean(axis=1).fillna(0).to_numpy()
 
     def series(self, strategy: str, name: str, account: str | None = None) -> Floats:
         """One of the series of a strategy's outcomes, shaped (accounts, seeds, T)."""
@@ -87,10 +107,13 @@ class Outcomes:
         chosen = accounts.values() if account in (None, MEAN) else [accounts[account]]
         return np.array([[getattr(outcome, name) for outcome in seeds] for seeds in chosen])
 
+    def excess(self, returns: Floats) -> Floats:
+        return excess_returns(returns, self.periods_per_year, self.risk_free)
+
     @cached_property
     def metrics(self) -> pd.DataFrame:
-        measures = pd.DataFrame([outcome.metrics for outcome in self.all])
-        table = self._labels().astype({"strategy": str, "account": str}).join(measures)
+        measures = pd.DataFrame([one.metrics | self._relative(one) for one in self.all])
+        table = _labels(self.all).astype({"strategy": str, "account": str}).join(measures)
         if not self.study.market.per_ticker:
             return table
         seeds = table.groupby(["strategy", "seed"], dropna=False, sort=False)
@@ -102,37 +125,38 @@ class Outcomes:
         table = self.metrics
         return table[(table["strategy"] == strategy) & (table["account"] == self.main_account)]
 
-    @cached_property
-    def equity(self) -> pd.DataFrame:
-        return self._stack(
-            [pd.DataFrame({"date": self.dates, "value": outcome.equity}) for outcome in self.all]
-        )
+    def table(self, rows_of: Callable[[Outcome], pd.DataFrame | None]) -> pd.DataFrame | None:
+        """The rows of all outcomes that have any, with their strategy, seed and account."""
+        found = [(one, rows) for one in self.all if (rows := rows_of(one)) is not None]
+        return _stack([one for one, _ in found], [rows for _, rows in found]) if found else None
 
-    def _labels(self) -> pd.DataFrame:
-        return pd.DataFrame(
-            {
-                "strategy": pd.Categorical([outcome.strategy for outcome in self.all]),
-                "seed": pd.array([outcome.seed for outcome in self.all], "Int64"),
-                "account": pd.Categorical([outcome.account for outcome in self.all]),
-            }
-        )
+    def by_date(self, **columns: str) -> pd.DataFrame:
+        """A table with a row for each outcome and bar. Keywords name a column and its series."""
+        parts = [
+            {"date": self.dates} | {name: getattr(one, series) for name, series in columns.items()}
+            for one in self.all
+        ]
+        return _stack(self.all, list(map(pd.DataFrame, parts)))
 
-    def _stack(self, parts: list[pd.DataFrame]) -> pd.DataFrame:
-        """Join one table for each outcome, under its labels. `parts` is emptied to make room."""
-        lengths = [len(part) for part in parts]
-        table = pd.concat(parts, ignore_index=True)
-        parts.clear()
-        for position, (name, column) in enumerate(self._labels().items(), start=1):
-            table.insert(position, name, pd.Series(column.array.repeat(lengths), copy=False))
-        return table
+    def _relative(self, outcome: Outcome) -> dict[str, float]:
+        against = self.market
+        if self.benchmark:
+            against = self.series(self.benchmark, "returns", outcome.account)[0].mean(axis=0)
+        own, other = self.excess(outcome.returns), self.excess(against)
+        return against_benchmark(own, other, self.periods_per_year)
 
     def _summarise(self, entry: Entry, record: Backtest) -> Outcome:
-        compare, returns, weights = self.study.compare, record.returns, record.weights
+        study, returns, weights = self.study, record.returns, record.weights
         metrics = measure(record, self.periods_per_year, self.risk_free)
-        trials = [] if entry.role == Role.BASELINE else compare.tuning_sharpes
+        trials = [] if entry.role == Role.BASELINE else study.compare.tuning_sharpes
         metrics["deflated_sharpe"] = deflated_sharpe(
             returns, self.periods_per_year, trials, self.risk_free
         )
+        sizes, net = np.abs(weights), weights.sum(axis=1)
+        largest = np.argsort(-sizes.mean(axis=0), kind="stable")[:MAX_HOLDINGS]
+        # Without an agent, any baseline may turn out to be the verdict's subject.
+        leads = entry.role is Role.AGENT or not self.named(Role.AGENT)
+        sized = (leads or entry.strategy == self.benchmark) and not entry.index
         return Outcome(
             strategy=entry.strategy,
             seed=entry.seed,
@@ -141,15 +165,17 @@ class Outcomes:
             equity=record.equity.copy(),
             returns=returns,
             turnover=turnover(record),
-            weights=weights[chart_rows(len(returns))].astype(np.float32),
+            gross=sizes.sum(axis=1),
+            net=net,
+            cash=np.where(record.equity > 0, 1 - net, 0),
+            holdings={record.tickers[one]: weights[:, one].astype(np.float32) for one in largest},
+            attribution=attribute(record),
+            capacity=capacity(record, entry.panel, study.market, self.risk_free)
+            if sized and size_matters(entry.panel, study.market)
+            else None,
             metrics=metrics,
             habit=habit(record) if entry.role == Role.AGENT else None,
         )
-
-
-def chart_rows(bars: int) -> Integers:
-    """The last bar of each of at most MAX_POINTS equal stretches."""
-    return np.linspace(0, bars, min(bars, MAX_POINTS) + 1).round().astype(int)[1:] - 1
 
 
 def habit(record: Backtest) -> Habit | None:
@@ -165,3 +191,23 @@ def habit(record: Backtest) -> Habit | None:
     if weights.std(axis=0).sum() < TOLERANCE * np.abs(weights).mean(axis=0).sum():
         return "keeps constant weights"
     return None
+
+
+def _labels(outcomes: Sequence[Outcome]) -> pd.DataFrame:
+    return pd.DataFrame(
+        {
+            "strategy": pd.Categorical([outcome.strategy for outcome in outcomes]),
+            "seed": pd.array([outcome.seed for outcome in outcomes], "Int64"),
+            "account": pd.Categorical([outcome.account for outcome in outcomes]),
+        }
+    )
+
+
+def _stack(outcomes: Sequence[Outcome], parts: list[pd.DataFrame]) -> pd.DataFrame:
+    """Join one table for each outcome, under its labels. `parts` is emptied to make room."""
+    lengths = [len(part) for part in parts]
+    table = pd.concat([part for part in parts if len(part)] or parts, ignore_index=True)
+    parts.clear()
+    for position, (name, column) in enumerate(_labels(outcomes).items(), int("date" in table)):
+        table.insert(position, name, pd.Series(column.array.repeat(lengths), copy=False))
+    return table

@@ -6,35 +6,81 @@ from typing import NamedTuple
 
 import pandas as pd
 
+from primolab.evaluation.comparisons import call_of, main_account
 from primolab.evaluation.outcomes import MEAN
-from primolab.evaluation.verdict import call_of
 from primolab.evaluation.wording import p_text
 
-# The heading and format of each column of metrics.csv, in the report's three tables.
+
+class Measure(NamedTuple):
+    heading: str
+    pattern: str
+    meaning: str
+
+
+# The columns of metrics.csv, in the groups in which the report shows them.
 MAIN_MEASURES = {
-    "cumulative_return": ("Return", ",.1%"),
-    "sharpe": ("Sharpe", ".2f"),
-    "volatility": ("Volatility", ".1%"),
-    "max_drawdown": ("Drawdown", ".1%"),
+    "cumulative_return": Measure("Return", ",.1%", "Over the whole test period, after costs."),
+    "sharpe": Measure(
+        "Sharpe",
+        ".2f",
+        "Mean return above the risk-free rate, over its standard deviation, annualised.",
+    ),
+    "volatility": Measure("Volatility", ".1%", "Standard deviation of returns, in percent a year."),
+    "max_drawdown": Measure("Drawdown", ".1%", "The deepest fall, in percent of the peak before."),
 }
 RISK_MEASURES = {
-    "annual_return": ("Annual return", ",.1%"),
-    "daily_volatility": ("Daily volatility", ".2%"),
-    "sortino": ("Sortino", ".2f"),
-    "calmar": ("Calmar", ".2f"),
-    "cvar": ("CVaR 5%", ".2%"),
-    "deflated_sharpe": ("Deflated Sharpe", ".0%"),
+    "annual_return": Measure(
+        "Annual return", ",.1%", "The yearly rate that compounds to the return."
+    ),
+    "daily_volatility": Measure(
+        "Daily volatility", ".2%", "Standard deviation of returns, in percent a session."
+    ),
+    "sortino": Measure(
+        "Sortino", ".2f", "As the Sharpe ratio, but only returns below the risk-free rate are risk."
+    ),
+    "calmar": Measure("Calmar", ".2f", "The annual return over the deepest drawdown."),
+    "cvar": Measure("CVaR 5%", ".2%", "Mean return in the worst 5% of bars, in percent a bar."),
+    "deflated_sharpe": Measure(
+        "Deflated Sharpe",
+        ".0%",
+        "Confidence that the true Sharpe ratio beats 0, or the luckiest tuning trial.",
+    ),
 }
 TRADING_MEASURES = {
-    "turnover": ("Turnover a year", ",.1f"),
-    "exposure": ("Exposure", ".0%"),
-    "costs": ("Costs", ",.0f"),
-    "trades": ("Trades", ",.0f"),
-    "hit_rate": ("Hit rate", ".0%"),
-    "outperformance_rate": ("Outperformance rate", ".0%"),
+    "turnover": Measure(
+        "Turnover", ",.1f", "Value bought and sold in a year, in multiples of the account."
+    ),
+    "exposure": Measure(
+        "Exposure", ".0%", "Longs plus shorts on average, in percent of the account."
+    ),
+    "costs": Measure(
+        "Costs",
+        ",.0f",
+        "Fees in the account's currency. Slippage and impact are in the fill prices.",
+    ),
+    "trades": Measure("Trades", ",.0f", "The number of fills."),
+    "hit_rate": Measure(
+        "Hit rate", ".0%", "Of the bars in which the account moved, the share in which it rose."
+    ),
+    "outperformance_rate": Measure(
+        "Outperformance rate",
+        ".0%",
+        "The share of price moves that it called: long before a rise, or not before a fall.",
+    ),
 }
-MEASURES = MAIN_MEASURES | RISK_MEASURES | TRADING_MEASURES
-WITH_SPREAD = ("cumulative_return", "sharpe")
+RELATIVE_MEASURES = {
+    "alpha": Measure("Alpha", "+,.1%", "The return that beta does not explain, in percent a year."),
+    "beta": Measure(
+        "Beta", ".2f", "The percent that the account moves when the benchmark moves 1%."
+    ),
+    "information_ratio": Measure(
+        "Information ratio",
+        "+.2f",
+        "Mean return above the benchmark's, over its standard deviation, annualised.",
+    ),
+}
+MEASURES = MAIN_MEASURES | RISK_MEASURES | TRADING_MEASURES | RELATIVE_MEASURES
+WITH_RANGE = ("cumulative_return", "sharpe")
 CALLS = {"better": "better", "worse": "worse", "undecided": "cannot tell", "same": "the same"}
 # Annualising a few minutes can give figures with hundreds of digits.
 TOO_LARGE = 1e15
@@ -48,19 +94,13 @@ class TextTable(NamedTuple):
     labels: int = 1
 
 
-def main_account(table: pd.DataFrame) -> pd.DataFrame:
-    """The rows of the portfolio, or of the mean over tickers."""
-    means = table[table["account"] == MEAN]
-    return means if len(means) else table
-
-
 def metrics_table(metrics: pd.DataFrame, measures: Collection[str] = MAIN_MEASURES) -> TextTable:
-    """Each strategy's median over seeds, with the range of its return and Sharpe ratio."""
+    """Each strategy's mean over seeds, with the range of its return and Sharpe ratio."""
     rows = [
-        [str(strategy), *(_over_seeds(seeds[name], name) for name in measures)]
+        [str(strategy), *(_over_seeds(seeds, name) for name in measures)]
         for strategy, seeds in main_account(metrics).groupby("strategy", sort=False)
     ]
-    return TextTable(["Strategy", *(MEASURES[name][0] for name in measures)], rows)
+    return TextTable(["Strategy", *(MEASURES[name].heading for name in measures)], rows)
 
 
 def comparisons_table(comparisons: pd.DataFrame) -> TextTable:
@@ -68,8 +108,8 @@ def comparisons_table(comparisons: pd.DataFrame) -> TextTable:
     rows = [
         [
             *(row.strategy, row.against, CALLS[call_of(row)]),
-            figure(row.sharpe_difference, "+.2f"),
-            f"{figure(row.low, '+.2f')} to {figure(row.high, '+.2f')}",
+            as_text(row.sharpe_difference, "+.2f"),
+            f"{as_text(row.low, '+.2f')} to {as_text(row.high, '+.2f')}",
             *map(p_text, (row.p_value, row.dm_p_value)),
         ]
         for row in main_account(comparisons).itertuples()
@@ -83,37 +123,43 @@ def accounts_table(
     """One strategy beside the benchmark in each ticker's own account."""
     names = list(dict.fromkeys(filter(None, [strategy, benchmark])))
     tickers = metrics[metrics["account"] != MEAN]
-    medians = tickers.groupby(["account", "strategy"])[list(WITH_SPREAD)].median()
+    means = tickers.groupby(["account", "strategy"])[list(WITH_RANGE)].mean()
     tested = comparisons[
         comparisons["strategy"].eq(strategy) & comparisons["against"].eq(benchmark)
     ]
     calls = {row.account: CALLS[call_of(row)] for row in tested.itertuples()}
-    columns = [(name, measure) for measure in WITH_SPREAD for name in names]
+    columns = [(name, measure) for measure in WITH_RANGE for name in names]
     rows = [
         [
             *(account, calls.get(account, "")),
             *(
-                figure(medians.at[(account, name), measure], MEASURES[measure][1])
+                as_text(means.at[(account, name), measure], MEASURES[measure].pattern)
                 for name, measure in columns
             ),
         ]
         for account in tickers["account"].unique()
     ]
-    header = [f"{MEASURES[measure][0]}, {name}" for name, measure in columns]
+    header = [f"{MEASURES[measure].heading}, {name}" for name, measure in columns]
     return TextTable(["Ticker", "Verdict", *header], rows, labels=2)
 
 
-def figure(value: float, pattern: str) -> str:
+def as_text(value: float, pattern: str) -> str:
     if math.isnan(value) or abs(value) > TOO_LARGE:
         return "-∞" if value < 0 else "∞"
     sign, digits = ("+", pattern[1:]) if pattern.startswith("+") else ("", pattern)
     return format(value, f"{sign}z{digits}")
 
 
-def _over_seeds(values: pd.Series, measure: str) -> str:
-    pattern = MEASURES[measure][1]
-    median, low, high = (figure(value, pattern) for value in values.agg(["median", "min", "max"]))
-    return f"{median} ({low} to {high})" if len(values) > 1 and measure in WITH_SPREAD else median
+def with_error(estimate: float, error: float, pattern: str) -> str:
+    return f"{as_text(estimate, pattern)} ± {as_text(error, pattern.removeprefix('+'))}"
+
+
+def _over_seeds(seeds: pd.DataFrame, measure: str) -> str:
+    values, pattern = seeds[measure], MEASURES[measure].pattern
+    if measure in RELATIVE_MEASURES:
+        return with_error(values.mean(), seeds[f"{measure}_error"].mean(), pattern)
+    mean, low, high = (as_text(value, pattern) for value in values.agg(["mean", "min", "max"]))
+    return f"{mean} ({low} to {high})" if len(values) > 1 and measure in WITH_RANGE else mean
 
 
 def inputs_table(shares: Mapping[str, pd.Series], most: int = 5) -> TextTable:

@@ -2,26 +2,27 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from primolab.evaluation.audit import Finding
+from primolab.evaluation.comparisons import Call, best_of, call_of
 from primolab.evaluation.news import NewsAnswers
 from primolab.evaluation.outcomes import Outcomes
-from primolab.evaluation.wording import p_equals
+from primolab.evaluation.wording import counted, listing, p_equals
 from primolab.study.lineup import Role
 from qtcore.evaluation.statistics import (
     LEVEL,
     MIN_BARS,
     SAME_SHARPE,
+    deflated_sharpe,
     evidence_needed,
     luckiest_sharpe,
 )
-
-Call = Literal["better", "worse", "undecided", "same"]
 
 ENOUGH_SEEDS = 3
 A_LIFETIME = 100  # years
@@ -38,9 +39,10 @@ ABLATIONS = {
 
 @dataclass(frozen=True)
 class Verdict:
-    """`call` is about `strategy` against the benchmark. It is None with nothing to compare."""
+    """`call` is about `strategy` against `benchmark`. It is None with nothing to compare."""
 
     strategy: str
+    benchmark: str | None
     call: Call | None
     headline: str
     details: list[str]
@@ -50,27 +52,30 @@ class Verdict:
         return "\n".join([self.headline, *self.details, *self.warnings])
 
 
-def call_of(comparison: Any) -> Call:
-    """What one row of `comparisons.csv` shows."""
-    if comparison.p_value < LEVEL:
-        return "better" if comparison.sharpe_difference > 0 else "worse"
-    return "same" if comparison.high - comparison.low < SAME_SHARPE else "undecided"
-
-
 def judge(
-    outcomes: Outcomes, comparisons: pd.DataFrame, findings: Sequence[Finding], news: NewsAnswers
+    outcomes: Outcomes,
+    comparisons: pd.DataFrame,
+    findings: Sequence[Finding],
+    news: NewsAnswers,
+    earlier: Mapping[str, float],
 ) -> Verdict:
+    """`earlier` has the Sharpe ratio of each other run that was tried on this test period."""
     rows = list(comparisons[comparisons["account"] == outcomes.main_account].itertuples())
     strategy, benchmark = _subject(outcomes, rows), outcomes.benchmark
     own = {row.against: row for row in rows if row.strategy == strategy}
     details = [_figures(outcomes, strategy, benchmark)]
+    earlier = _other_results(outcomes, strategy, earlier)
     if benchmark in own:
         row = own[benchmark]
-        call: Call | None = call_of(row)
-        headline = _headline(row)
-        details += [_evidence(row), *_data_needed(outcomes, row)]
+        found = call_of(row)
+        if found == "better" and row.p_value * (len(earlier) + 1) >= LEVEL:
+            found = "undecided"
+        call: Call | None = found
+        headline = _headline(row, found)
+        details += [_evidence(row, len(earlier) + 1), *_data_needed(outcomes, row)]
     else:
         call, headline = None, f"There is no baseline to compare {strategy} with."
+    details += _tries(outcomes, strategy, earlier)
     if outcomes.named(Role.AGENT):
         others = [own[name] for name in outcomes.named(Role.BASELINE) if name != benchmark]
         details += _tally(f"How did {strategy} do against the other baselines?", others, "against")
@@ -87,29 +92,25 @@ def judge(
         details += news.details
     if findings:
         headline = f"Do not trust this result until the audit passes. At face value: {headline}"
-    return Verdict(
-        strategy, call, headline, details, [*news.warnings, *_warnings(outcomes, strategy)]
-    )
+    warnings = [*news.warnings, *_warnings(outcomes, strategy)]
+    return Verdict(strategy, benchmark, call, headline, details, warnings)
 
 
 def _subject(outcomes: Outcomes, rows: list[Any]) -> str:
     """The agent, or else whichever did best against the benchmark, a script's own coming first."""
     if outcomes.named(Role.AGENT) or not rows:
         return outcomes.all[0].strategy
-    compare = outcomes.study.compare
-    own = [row for row in rows if row.strategy not in [*compare.baselines, compare.index]]
-    best = max(own or rows, key=lambda row: (call_of(row) == "better", row.sharpe_difference))
-    return best.strategy
+    return best_of(rows, [*outcomes.study.baselines, outcomes.study.compare.index])
 
 
-def _headline(row: Any) -> str:
+def _headline(row: Any, call: Call) -> str:
     return {
         "better": f"{row.strategy} did better than {row.against}.",
         "worse": f"{row.strategy} did worse than {row.against}.",
         "same": f"{row.strategy} did the same as {row.against}.",
         "undecided": f"Too little data to tell whether {row.strategy} is better or worse than "
         f"{row.against}.",
-    }[call_of(row)]
+    }[call]
 
 
 def _figures(outcomes: Outcomes, strategy: str, benchmark: str | None) -> str:
@@ -126,10 +127,12 @@ def _figures(outcomes: Outcomes, strategy: str, benchmark: str | None) -> str:
     return f"In {len(outcomes.dates):,} test bars{scope}, {', and '.join(parts)}."
 
 
-def _evidence(row: Any) -> str:
+def _evidence(row: Any, tries: int) -> str:
     if math.isinf(row.high):
         return f"No test is made on fewer than {MIN_BARS} bars."
     corrected = f", corrected for {row.family_size} comparisons" if row.family_size > 1 else ""
+    if tries > 1:
+        corrected += f", and {p_equals(min(row.p_value * tries, 1))} for {tries} tries"
     return (
         f"The difference in Sharpe ratio is {row.sharpe_difference:+z.2f} (95% interval "
         f"{row.low:+z.2f} to {row.high:+z.2f}; {p_equals(row.p_value)}{corrected})."
@@ -196,11 +199,40 @@ def _ablations(outcomes: Outcomes, rows: list[Any]) -> Iterator[tuple[str, str]]
         yield removed, f"{answer} The difference in Sharpe ratio is {against}."
 
 
+def _other_results(
+    outcomes: Outcomes, strategy: str, earlier: Mapping[str, float]
+) -> dict[str, float]:
+    """The earlier runs, less those that only repeat a result and so are no further try."""
+    seen, tries = [outcomes.main_metrics(strategy)["sharpe"].mean()], {}
+    for name, sharpe in earlier.items():
+        if not np.isclose(seen, sharpe, rtol=0, atol=SAME_SHARPE).any():
+            seen.append(sharpe)
+            tries[name] = sharpe
+    return tries
+
+
+def _tries(outcomes: Outcomes, strategy: str, earlier: Mapping[str, float]) -> list[str]:
+    if not earlier:
+        return []
+    sharpes = [outcomes.main_metrics(strategy)["sharpe"].mean(), *earlier.values()]
+    deflated = [
+        deflated_sharpe(returns, outcomes.periods_per_year, sharpes, outcomes.risk_free)
+        for returns in np.vstack(outcomes.series(strategy, "returns"))
+    ]
+    return [
+        f"This is one of {len(sharpes)} tries at this test period, as the same prices were used "
+        f"by {counted(len(earlier), 'earlier run')} beside it ({listing(list(earlier))}). Without "
+        f"skill, the luckiest try would reach a Sharpe ratio of {luckiest_sharpe(sharpes):.2f}. "
+        f"The confidence that {strategy} beats that, its deflated Sharpe ratio, is "
+        f"{np.mean(deflated):.0%}. `primo compare` sets the runs side by side."
+    ]
+
+
 def _tuning(outcomes: Outcomes, strategy: str) -> list[str]:
     trials = outcomes.study.compare.tuning_sharpes
     if len(trials) < 2:
         return []
-    deflated = outcomes.main_metrics(strategy)["deflated_sharpe"].median()
+    deflated = outcomes.main_metrics(strategy)["deflated_sharpe"].mean()
     return [
         f"The settings were picked from {len(trials):,} trials, of which the luckiest would reach "
         f"a Sharpe ratio of {luckiest_sharpe(trials):.2f} without skill. The confidence that "
@@ -220,7 +252,7 @@ def _warnings(outcomes: Outcomes, strategy: str) -> Iterator[str]:
         yield f"In {ruined} of {len(runs)} {unit}, {strategy} lost all its money."
     if (seeds := len(runs) // len(accounts)) < ENOUGH_SEEDS:
         yield (
-            f"With {seeds} seed(s), the luck of training is "
+            f"With {seeds} seed(s), the variance between seeds is "
             f"{'not' if seeds == 1 else 'barely'} measured, and the p-values may be too small. "
             "Use five or more."
         )

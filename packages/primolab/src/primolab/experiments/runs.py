@@ -13,7 +13,7 @@ from primolab.study.definition import Study, load_study
 from primolab.study.extensions import Extensions
 from primolab.study.folds import make_folds, refit_fold
 from primolab.study.inputs import Inputs, read_inputs
-from primolab.study.lineup import Contestant, line_up
+from primolab.study.lineup import Contestant, line_up, refuse_unknown_benchmark
 from primolab.study.migrations import FILES_OF_FORMAT_1
 from primolab.training.batches import run_jobs
 from primolab.training.jobs import Job, make_jobs, unfinished
@@ -71,6 +71,7 @@ def run_study(
     inputs = read_inputs(load_study(study), extensions.indicators)
     study, panel = inputs.study, inputs.panel
     contestants = line_up(study, study.ablations, extensions.strategies)
+    refuse_unknown_benchmark(study, contestants)
     trained = [contestant for contestant in contestants if contestant.learner.trains]
     folds = make_folds(inputs) if trained else {}
     jobs = make_jobs(inputs, trained, dict(enumerate(folds.values())), extensions.reward)
@@ -88,7 +89,10 @@ def run_study(
     with resumable(out, work, force, unlisted=FILES_OF_FORMAT_1) as draft:
         run_jobs(runner, unfinished(draft.folder / AGENTS, jobs + refits))
         rerun = extensions.rerun("run", out / FILE_NAME, out, *["--refit"] * refit)
-        return write_run(draft.folder, manifest, inputs, extensions, rerun, notes)
+        fitted = list(folds.values())
+        return write_run(
+            draft.folder, manifest, inputs, extensions, rerun, notes, out=out, folds=fitted
+        )
 
 
 def backtest_run(
@@ -150,7 +154,7 @@ def backtest_run(
         for key in manifest.agents + manifest.refit:
             shutil.copytree(run / AGENTS / key.folder_name, draft.folder / AGENTS / key.folder_name)
         rerun = extensions.rerun("backtest", out, out)
-        return write_run(draft.folder, manifest, inputs, extensions, rerun, notes)
+        return write_run(draft.folder, manifest, inputs, extensions, rerun, notes, out=out)
 
 
 def work_fingerprint(

@@ -132,7 +132,9 @@ def transfer_run(
         runner(unfinished(draft.folder / AGENTS, jobs))
         notes = [f"The agents were transferred from the run {run.resolve().name}."]
         rerun = extensions.rerun("backtest", out, out)
-        results = write_run(draft.folder, manifest, inputs, extensions, rerun, notes)
+        results = write_run(
+            draft.folder, manifest, inputs, extensions, rerun, notes, out=out, folds=[fold]
+        )
         scratch = next(one.name for one in trained if one.ablation == SCRATCH)
         summary = summarise(results.metrics, SavedRun(draft.folder).learning_curves(), scratch)
         write_table(summary, draft.folder / SUMMARY)
@@ -182,6 +184,8 @@ def _target(
     compare: dict[str, Any] = {"ablations": [], "baselines": rules_only}
     if "prices" in data:
         compare["index"] = None
+    if study.benchmark.lower() not in rules_only:
+        compare["benchmark"] = None
     study = study.changed(data=data, market=market, compare=compare)
     return read_inputs(study, extensions.indicators)
 

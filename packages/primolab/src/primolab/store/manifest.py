@@ -26,7 +26,7 @@ from qtcore.storage.provenance import Provenance, read_provenance
 FORMAT_VERSION = 2
 FILES = frozenset({"prices", "features", "universe", "context"})
 FILE_NAME, AGENTS, REPORT, SUMMARY = "run.json", "agents", "report.html", "transfer.csv"
-TABLES = ("metrics", "equity", "trades", "comparisons")
+VERDICT = "verdict.json"
 LIBRARIES = (
     "primo-trading",
     "numpy",

@@ -38,6 +38,8 @@ BACKSLASHES = "a path with backslashes needs 'single quotes'"
 THOUSANDS_OR_DECIMALS = re.compile(r"^\s*cash\s*=\s*([1-9]\d{0,2}\.\d{3})\b", re.MULTILINE)
 YEARS = range(1900, 2200)
 MAX_TRIALS = 10_000
+# An account whose net exposure must stay this close to zero is market-neutral.
+NEUTRAL_NET = 0.25
 
 
 def _beside_study(path: Path, info: ValidationInfo) -> Path:
@@ -119,9 +121,15 @@ class Data(Sources):
         return self
 
 
+def _is_learner(name: str) -> bool:
+    return name in LEARNERS.items or bool(MOVING_AVERAGE.fullmatch(name))
+
+
 class Compare(Settings):
     baselines: Names = Field(default=["buy-and-hold", "equal-weight", "momentum", "ma-20", "macd"])
     index: str | None = Field(default=None, min_length=1)  # a ticker in the prices, bought and held
+    benchmark: str | None = Field(default=None, min_length=1)  # the verdict's opponent
+    factors: StudyPaths | None = None  # daily returns to regress on
     risk_free: RiskFree = 0.0  # a year as a fraction, or a file of rates
     ablations: list[Ablation] | None = None  # by default both, if there are features
     # The validation Sharpe ratio of every setting that was tried. `primo tune` writes it.
@@ -133,7 +141,7 @@ class Compare(Settings):
     def _known_baselines(cls, names: list[str]) -> list[str]:
         names = distinct([name.strip().lower() for name in names])
         for name in names:
-            if name not in LEARNERS.items and not MOVING_AVERAGE.fullmatch(name):
+            if not _is_learner(name):
                 raise unknown_name("baseline", name, [*LEARNERS.items, "ma-N (N from 2)"])
         return names
 
@@ -141,6 +149,10 @@ class Compare(Settings):
     @classmethod
     def _as_ticker(cls, index: str | None) -> str | None:
         return index and index.strip().upper()
+
+    @property
+    def factor_files(self) -> list[Path]:
+        return [self.factors] if isinstance(self.factors, Path) else self.factors or []
 
 
 class WalkForward(Settings):
@@ -242,7 +254,26 @@ class Study(Settings):
     def files(self) -> list[Path]:
         """Every file or folder that the study reads."""
         rates = [self.compare.risk_free] if isinstance(self.compare.risk_free, Path) else []
-        return [path for kind in get_args(Kind) for path in self.data.each(kind)] + rates
+        data = [path for kind in get_args(Kind) for path in self.data.each(kind)]
+        return data + rates + self.compare.factor_files
+
+    @property
+    def benchmark(self) -> str:
+        """The baseline that the verdict sets the agent against."""
+        if self.compare.benchmark:
+            return self.compare.benchmark
+        if self._market_neutral:
+            return "cash"
+        return "equal-weight" if self.data.universe else "buy-and-hold"
+
+    @property
+    def _market_neutral(self) -> bool:
+        market = self.market
+        if market.net_exposure:
+            return market.shorts and max(map(abs, market.net_exposure)) <= NEUTRAL_NET
+        # A restrained agent that may short several tickers keeps neutral of its own accord.
+        several = not market.per_ticker and len(self.data.tickers or []) != 1
+        return market.shorts and several and getattr(self.agent, "restraint", False)
 
     @property
     def trains(self) -> bool:
@@ -251,8 +282,11 @@ class Study(Settings):
     @property
     def baselines(self) -> dict[str, Learner]:
         """Each baseline's learner. One that trains has the agent's seeds."""
-        learners = {}
-        for name in self.compare.baselines:
+        learners, names, benchmark = {}, self.compare.baselines, self.benchmark.lower()
+        asked = self.compare.benchmark or (names and self._market_neutral)
+        if asked and _is_learner(benchmark) and benchmark.upper() != self.compare.index:
+            names = list(dict.fromkeys([*names, benchmark]))
+        for name in names:
             if self.agent and name == self.agent.algorithm:
                 continue
             learner = agent_settings(self.market.env, algorithm=name)

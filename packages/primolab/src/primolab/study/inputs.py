@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from primolab.study.definition import Study
+from primolab.study.factors import read_factors
 from qtcore.data.indicators import Indicators
 from qtcore.data.loading import Tables, read_tables
 from qtcore.data.panel import Panel
@@ -26,6 +27,7 @@ class Inputs:
     tables: Tables
     panel: Panel
     index: Panel | None = None  # the test period of the index under [compare]
+    factors: pd.DataFrame | None = None  # as `read_factors` gives them
 
     @property
     def prices(self) -> pd.DataFrame:
@@ -87,6 +89,9 @@ def read_inputs(
             panel.between(used["train"].start, used["test"].end), rules.window
         )
     inputs = Inputs(study, tables, panel)
+    if compare.factors and "test" in used:
+        with study.blamed("compare.factors"):
+            inputs = replace(inputs, factors=read_factors(study, compare.factor_files))
     if compare.index and "test" in used:
         with study.blamed("compare.index"):
             return replace(inputs, index=_index_panel(inputs, compare.index))

@@ -7,7 +7,7 @@ from enum import StrEnum
 from primolab.study.definition import Study
 from primorl.learner import Learner
 from primorl.learners.rules import BuyAndHold, OwnStrategy
-from qtcore.errors import InputError
+from qtcore.errors import InputError, unknown_name
 from qtcore.strategies import Strategy
 
 
@@ -66,3 +66,11 @@ def line_up(
         holder = BuyAndHold(algorithm="buy-and-hold")
         contestants.append(Contestant(index, Role.BASELINE, holder, index=index))
     return contestants
+
+
+def refuse_unknown_benchmark(study: Study, contestants: Sequence[Contestant]) -> None:
+    """Only here are a script's own strategies known, and one of them may be the benchmark."""
+    baselines = [one.name for one in contestants if one.role is Role.BASELINE]
+    if (wanted := study.compare.benchmark) and wanted.lower() not in map(str.lower, baselines):
+        with study.blamed("compare.benchmark"):
+            raise unknown_name("baseline", wanted, baselines)

@@ -62,6 +62,13 @@ class BuyAndHold(Rule):
         return strategies.buy_and_hold()
 
 
+class Cash(Rule):
+    memoryless: ClassVar = True
+
+    def strategy(self, tickers: list[str], seed: int) -> Strategy:
+        return lambda history: {}
+
+
 class EqualWeight(Rule):
     memoryless: ClassVar = True
 

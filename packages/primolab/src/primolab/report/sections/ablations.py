@@ -1,0 +1,47 @@
+"""The agent beside the same agent with one thing taken away."""
+
+from primolab.report.blocks import Chart, Section, caption
+from primolab.report.plots import Figure, figure, label, numbers, ratio_axis
+from primolab.report.sections.equity import equity_figure
+from primolab.report.view import RunView
+from primolab.study.lineup import Role
+
+
+def section(run: RunView) -> Section | None:
+    if not run.outcomes.named(Role.ABLATION):
+        return None
+    names = run.outcomes.named(Role.AGENT, Role.ABLATION)
+    said = caption(
+        "The same agent and seeds with one thing taken away. If that thing helps, the agent's "
+        "seeds stand clear of the others.",
+        run.timeline.how_merged(),
+    )
+    seeds, equity = _seeds(run, names), equity_figure(run, names)
+    return Section(
+        "Ablations", [said, Chart("ablation-seeds", seeds), Chart("ablation-equity", equity)]
+    )
+
+
+def _seeds(run: RunView, names: list[str]) -> Figure:
+    traces = []
+    for name in names:
+        seeds = run.outcomes.main_metrics(name)
+        traces.append(
+            {
+                "type": "scatter",
+                "mode": "markers",
+                "x": numbers(seeds["sharpe"]),
+                "y": [label(name)] * len(seeds),
+                "text": [f"seed {seed}" for seed in seeds["seed"]],
+                "hoverinfo": "x+text",
+                "marker": {"color": run.colours[name], "size": 11, "opacity": 0.7},
+            }
+        )
+    return figure(
+        traces,
+        110 + 40 * len(names),
+        xaxis=ratio_axis("Sharpe ratio of each seed"),
+        yaxis={"type": "category", "range": [len(names) - 0.5, -0.5]},
+        showlegend=False,
+        hovermode="closest",
+    )
