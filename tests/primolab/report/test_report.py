@@ -1,49 +1,14 @@
-import shutil
-from types import SimpleNamespace
-
 import pandas as pd
 import pytest
-from playwright.sync_api import sync_playwright
 
 from primolab.evaluation.training import TrainingRecord
 from primolab.experiments.outputs import write_results
 from qtcore import Clock, simulate_market
+from support.pages import hover
 from support.studies import baseline_entries, inputs_of, reader_of, stand_ins
 
-QUIET = [
-    *("--disable-gpu", "--disable-quic", "--no-first-run", "--disable-sync"),
-    *("--disable-background-networking", "--disable-component-update"),
-]
 MARKUP = '</script><b id="tag">R&D</b><img src=x onerror="window.ran=1">'
 SIGNAL = "price_impact_potential"
-
-
-@pytest.fixture(scope="module")
-def open_report():
-    """Opens a folder's report; gives the `page`, its `errors` and its other `requests`."""
-    if not (chromium := shutil.which("chromium")):
-        pytest.skip("chromium is not on PATH")
-
-    def open_(folder):
-        seen = SimpleNamespace(page=browser.new_page(offline=True), errors=[], requests=[])
-        address = (folder / "report.html").as_uri()
-        seen.page.on("console", lambda said: said.type == "error" and seen.errors.append(said.text))
-        seen.page.on("pageerror", lambda error: seen.errors.append(error))
-        seen.page.on(
-            "request",
-            lambda request: (
-                request.url.startswith((address, "data:", "blob:"))
-                or seen.requests.append(request.url)
-            ),
-        )
-        seen.page.goto(address)
-        seen.page.wait_for_selector("body.drawn")
-        return seen
-
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=chromium, args=QUIET)
-        yield open_
-        browser.close()
 
 
 def write_report(folder, prices, features, test, *, feature=SIGNAL, terms=None, **options):
@@ -117,16 +82,23 @@ def test_a_report_of_17_accounts_lets_the_reader_pick_a_ticker(tmp_path, open_re
     assert (seen.errors, seen.requests) == ([], [])
 
 
-def test_many_tickers_and_intraday_bars_make_a_small_report(tmp_path):
-    market = simulate_market(30, 1_500)
-    sessions = market.sessions[:50]
+def test_merged_intraday_bars_show_their_range_and_make_a_small_report(tmp_path, open_report):
+    market = simulate_market(12, 3_600)
+    sessions = market.sessions[:120]
     minutes = pd.to_timedelta(range(30), "min")
     stamps = pd.DatetimeIndex(
         [day + minute for day in Clock().opens(sessions) for minute in minutes]
     )
-    prices = market.prices.drop(columns="date").assign(timestamp=stamps.repeat(30))
+    prices = market.prices.drop(columns="date").assign(timestamp=stamps.repeat(12))
     features = market.features.assign(available_at=prices["timestamp"])
     results = write_report(tmp_path, prices, features, sessions[[2, -1]])
     assert results.equity["date"].iloc[0] == Clock().opens(sessions)[2]
+    page = open_report(tmp_path).page
+    first, last, *values = hover(page, "equity", 0.5)
+    assert pd.Timestamp(last.removeprefix("to ")) - pd.Timestamp(first) == pd.Timedelta(minutes=1)
+    equity = results.equity.query("strategy == 'buy-and-hold'").set_index("date")["value"]
+    shown = equity[pd.Timestamp(last.removeprefix("to "), tz="America/New_York")] / 100_000 - 1
+    assert f"buy-and-hold : {shown:.2%}" in values
+    assert "Each point spans 2 bars" in page.inner_text("#section-equity")
     plotly_itself = 5e6
-    assert (tmp_path / "report.html").stat().st_size < plotly_itself + 3e6
+    assert (tmp_path / "report.html").stat().st_size < plotly_itself + 5e6

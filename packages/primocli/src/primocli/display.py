@@ -13,6 +13,7 @@ if TYPE_CHECKING:
 
     from primolab.evaluation.audit import Audit
     from primolab.evaluation.results import Results
+    from primolab.experiments.comparing import Comparison
     from primolab.grading.results import Grade
 
 # A file or a pipe has no width to fit, and a script that reads it wants whole lines.
@@ -23,28 +24,27 @@ def show(results: "Results") -> None:
     """The table of a run, what the audit found, and the verdict."""
     from primolab.evaluation.tables import metrics_table
 
-    header, rows, _ = metrics_table(results.metrics)
     seeded = results.metrics["seed"].nunique() > 1
-    table = Table(
-        box=box.SIMPLE_HEAD,
-        show_edge=False,
-        pad_edge=False,
-        collapse_padding=True,
-        caption="Mean over seeds, with their range in brackets." if seeded else None,
-        caption_justify="left",
-    )
-    for position, heading in enumerate(header):
-        table.add_column(heading, justify="right" if position else "left", overflow="fold")
-    for row in rows:
-        table.add_row(*map(Text, row))
+    caption = "Mean over seeds, with their range in brackets." if seeded else None
     console = _console()
-    console.print(table, "")
+    console.print(_table(metrics_table(results.metrics), caption), "")
     verdict = results.verdict
     _lines(console, results.findings, "red", "Finding. ")
     _lines(console, [verdict.headline], "bold")
     _lines(console, verdict.details)
     _lines(console, verdict.warnings, "yellow")
     _lines(console, [*results.notes, *results.remarks], "dim", "Note. ")
+
+
+def show_comparison(comparison: "Comparison") -> None:
+    from primolab.report.comparison import runs_table
+
+    console, (header, rows, labels) = _console(), runs_table(comparison.runs)
+    # The last columns are in the sentences below, and would not fit a terminal.
+    console.print(_table((header[:-2], [row[:-2] for row in rows], labels)), "")
+    _lines(console, [comparison.headline], "bold")
+    _lines(console, comparison.details)
+    _lines(console, comparison.warnings, "yellow")
 
 
 def show_audit(audit: "Audit") -> None:
@@ -66,6 +66,23 @@ def show_grade(grade: "Grade") -> None:
 def print_table(table: "pd.DataFrame") -> None:
     shares = dict.fromkeys(("accuracy", "majority"), "{:.1%}".format)
     print(table.to_string(formatters=shares, float_format="{:.3f}".format, na_rep=""))
+
+
+def _table(content: tuple[list[str], list[list[str]], int], caption: str | None = None) -> Table:
+    header, rows, labels = content
+    table = Table(
+        box=box.SIMPLE_HEAD,
+        show_edge=False,
+        pad_edge=False,
+        collapse_padding=True,
+        caption=caption,
+        caption_justify="left",
+    )
+    for position, heading in enumerate(header):
+        table.add_column(heading, justify="left" if position < labels else "right", overflow="fold")
+    for row in rows:
+        table.add_row(*map(Text, row))
+    return table
 
 
 def _console() -> Console:

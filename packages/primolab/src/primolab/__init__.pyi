@@ -1,6 +1,8 @@
 from .demo.pipeline import run_demo as run_demo
 from .evaluation.audit import audit_study as audit_study
 from .evaluation.results import Results as Results
+from .experiments.comparing import Comparison as Comparison
+from .experiments.comparing import compare_runs as compare_runs
 from .experiments.runs import backtest_run as backtest_run
 from .experiments.runs import run_study as run_study
 from .experiments.transfer import transfer_run as transfer_run

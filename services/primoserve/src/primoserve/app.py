@@ -19,6 +19,7 @@ from primolab.live.refusals import Refusal, about
 from primolab.store.manifest import REPORT
 from primoserve.batching import Busy, SharedScorer
 from primoserve.guards import MAX_BODY_BYTES, MAX_REQUESTS, Gate, refusal, too_busy
+from primoserve.listing import render_listing
 from primoserve.messages import (
     DecisionReply,
     DecisionRequest,
@@ -61,6 +62,10 @@ def create_app(
     @app.get("/health")
     async def health() -> Health:
         return Health()
+
+    @app.get("/", response_class=HTMLResponse, include_in_schema=False)
+    def list_runs_as_a_page() -> str:
+        return render_listing(run_folders.describe())
 
     app.include_router(
         _routes(run_folders, shared),

@@ -20,22 +20,18 @@ class RequestBody(BaseModel):
 
 
 class DecisionRequest(RequestBody):
+    # Without an example of the whole body, /docs would make one up, with a seed of 0 in it.
+    model_config = ConfigDict(json_schema_extra={"examples": [{"cash": 100_000, "holdings": {}}]})
+
     cash: Money | dict[Ticker, Money] = Field(
-        description="One sum, or each account's in a run with an account for each ticker.",
-        examples=[100_000],
+        description="One sum, or each account's in a run with an account for each ticker."
     )
-    holdings: dict[Ticker, Shares] = Field({}, description="Negative if short.", examples=[{}])
+    holdings: dict[Ticker, Shares] = Field({}, description="Negative if short.")
     session: date | None = Field(None, description="By default, the next.")
-    strategy: str | None = Field(
-        None, max_length=200, description="By default, the agent.", examples=[None]
-    )
-    seed: StrictInt | None = Field(
-        None, description="By default, all seeds act together.", examples=[None]
-    )
-    skip: list[Ticker] = Field([], description="Tickers to leave alone.", examples=[[]])
-    lot: StrictFloat | None = Field(
-        None, description="Shares in a lot; 0 gives fractions.", examples=[None]
-    )
+    strategy: str | None = Field(None, max_length=200, description="By default, the agent.")
+    seed: StrictInt | None = Field(None, description="By default, all seeds act together.")
+    skip: list[Ticker] = Field([], description="Tickers to leave alone.")
+    lot: StrictFloat | None = Field(None, description="Shares in a lot; 0 gives fractions.")
 
 
 class Order(BaseModel):
@@ -86,6 +82,7 @@ class ScoreReply(BaseModel):
 
 class RunSummary(BaseModel):
     name: str
+    verdict: str | None
     env: str
     fill: str
     per_ticker: bool

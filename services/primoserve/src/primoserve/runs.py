@@ -9,10 +9,11 @@ from pathlib import Path
 from typing import Any
 
 from primogpt.inference.backend import Backend
+from primolab.evaluation.finished import FinishedRun
 from primolab.live.decision import Decision
 from primolab.live.desk import Desk
 from primolab.live.refusals import about
-from primolab.store.manifest import FILE_NAME, Manifest
+from primolab.store.manifest import FILE_NAME, REPORT, Manifest
 from primolab.store.saved import SavedRun
 from qtcore.errors import InputError
 from qtcore.storage.provenance import provenance_path
@@ -73,12 +74,17 @@ class RunFolders:
                 study = manifest.study
                 data, market, agent = study.data, study.market, study.agent
                 runs.append(
-                    {"name": name, "refit": bool(manifest.refit)}
+                    {"name": name, "verdict": self._headline(name), "refit": bool(manifest.refit)}
                     | {"tickers": manifest.tickers, "test": data.test}
                     | market.model_dump(include={"env", "fill", "per_ticker"})
                     | (agent.model_dump(include={"algorithm", "seeds"}) if agent else {})
                 )
         return runs
+
+    def _headline(self, name: str) -> str | None:
+        with suppress(UnknownRun, InputError):
+            return FinishedRun(self.file(name, REPORT).parent).verdict["headline"]
+        return None
 
     def file(self, name: str, file: str) -> Path:
         """A file of the run in a folder directly in ours. Links that lead out are not followed."""

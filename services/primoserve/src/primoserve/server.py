@@ -53,7 +53,7 @@ def serve(
         if scorer:
             scorer.load()
         name = f"[{host}]" if ":" in host else host
-        console.print(f"Serving {runs} at http://{name}:{listener.getsockname()[1]}/docs")
+        console.print(f"Serving {runs} at http://{name}:{listener.getsockname()[1]}/")
         uvicorn.Server(uvicorn.Config(app, log_level="warning")).run([listener])
 
 

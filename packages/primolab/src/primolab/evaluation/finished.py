@@ -15,7 +15,7 @@ import pyarrow as pa
 import pyarrow.csv
 
 from primolab.evaluation.comparisons import best_of, main_account
-from primolab.store.manifest import FILE_NAME, FORMAT_VERSION, REPORT, VERDICT
+from primolab.store.manifest import FILE_NAME, FORMAT_VERSION, REPORT, VERDICT, Manifest
 from primolab.study.migrations import migrate
 from qtcore.arrays import Floats
 from qtcore.errors import InputError
@@ -90,6 +90,12 @@ class FinishedRun:
             return np.full(len(self.dates), self.study["compare"]["risk_free"])
         with self._reading("market.csv"):
             return self._table("market")["risk_free"].to_numpy(float).reshape(len(self.dates))
+
+    def settings(self) -> dict[str, Any]:
+        """The study's tables, with today's defaults for the keys that its format did not have."""
+        if self._format == FORMAT_VERSION:
+            return self.study
+        return Manifest.read(self.folder).study.model_dump(mode="json")
 
     @cached_property
     def _equity(self) -> pd.DataFrame:

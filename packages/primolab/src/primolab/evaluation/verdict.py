@@ -24,6 +24,7 @@ from qtcore.evaluation.statistics import (
     luckiest_sharpe,
 )
 
+DISTRUST = "Do not trust this result until the audit passes. At face value: "
 ENOUGH_SEEDS = 3
 A_LIFETIME = 100  # years
 NEWS = "the news"
@@ -91,7 +92,7 @@ def judge(
         details += _tally(f"How did the others do against {benchmark}?", others, "strategy")
         details += news.details
     if findings:
-        headline = f"Do not trust this result until the audit passes. At face value: {headline}"
+        headline = DISTRUST + headline
     warnings = [*news.warnings, *_warnings(outcomes, strategy)]
     return Verdict(strategy, benchmark, call, headline, details, warnings)
 

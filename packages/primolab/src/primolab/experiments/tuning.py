@@ -30,7 +30,9 @@ from primolab.study.migrations import MODEL_FILES_OF_FORMAT_1
 from primolab.training.batches import run_jobs
 from primolab.training.jobs import Job, make_jobs, unfinished
 from primolab.training.local import Runner, run_locally
+from primorl.envs.catalogue import market_rules
 from primorl.registry import agent_settings
+from qtcore.envs.rules import Rules
 from qtcore.errors import InputError, invalid_settings
 from qtcore.evaluation.metrics import backtested_sharpe
 from qtcore.progress import console
@@ -42,6 +44,8 @@ TRIALS, BEST = "trials.csv", "best.toml"
 FILES_OF_FORMAT_1 = (TRIALS, BEST, *(f"trial-*/{name}" for name in MODEL_FILES_OF_FORMAT_1))
 # TPE proposes this many trials at once. It is fixed, so that results do not depend on the cores.
 TPE_ROUND = 4
+# The other keys of [market] say what the agent sees, how it acts and what it is paid for.
+GIVEN_BY_THE_MARKET = Rules.model_fields.keys() - {"window", "episode_length", "no_trade_band"}
 
 
 @dataclass(frozen=True)
@@ -70,7 +74,15 @@ def tune_study(
     refuse_loss(out, force, FILES_OF_FORMAT_1)
     space = {name: _checked(study, name, values) for name, values in study.tune.space.items()}
     tune = study.tune.model_copy(update={"space": space})
-    inputs = read_inputs(study, extensions.indicators, PERIODS)
+    if extensions.reward and "reward" in space:
+        raise InputError(
+            "A script's own reward replaces the market's, so `reward` cannot be tuned."
+        )
+    # The files are checked for the trial that reads furthest back.
+    windows = space.get("window", [study.market.window])
+    longest = windows.high if isinstance(windows, Span) else max(windows)
+    widest = study.changed(market={"window": longest}) if "window" in space else study
+    inputs = read_inputs(widest, extensions.indicators, PERIODS)
 
     # A walk-forward's later folds reach into the test period, so only the first is run.
     folds = {0: first_fold(inputs)}
@@ -83,7 +95,7 @@ def tune_study(
             trials: dict[Path, list[Job]] = {}
             waiting: dict[Path, Job] = {}
             for number, settings in enumerate(batch, len(tried)):
-                trial = replace(inputs, study=inputs.study.changed(agent=settings))
+                trial = replace(inputs, study=_with_settings(inputs.study, settings))
                 folder = draft / f"trial-{number}"
                 trials[folder] = make_jobs(
                     trial, line_up(trial.study, [])[:1], folds, extensions.reward
@@ -98,9 +110,8 @@ def tune_study(
 
         table = pd.DataFrame(tried).assign(validation_sharpe=scores).rename_axis("trial")
         table = table.map(lambda cell: str(cell) if isinstance(cell, list) else cell)
-        best = inputs.study.changed(
-            agent=tried[np.argmax(scores)],
-            compare={"tuning_sharpes": study.compare.tuning_sharpes + scores},
+        best = _with_settings(inputs.study, tried[np.argmax(scores)]).changed(
+            compare={"tuning_sharpes": study.compare.tuning_sharpes + scores}
         )
         write_table(table.reset_index(), draft / TRIALS)
         tables = best.model_dump(mode="json", exclude_none=True, exclude={"tune"})
@@ -108,14 +119,31 @@ def tune_study(
         return Tuning(table, best)
 
 
+def _with_settings(study: Study, settings: dict[str, Any]) -> Study:
+    market = {name: value for name, value in settings.items() if _of_market(study, name)}
+    agent = {name: value for name, value in settings.items() if name not in market}
+    return study.changed(agent=agent, market=market)
+
+
+def _of_market(study: Study, name: str) -> bool:
+    return name in type(study.market).model_fields
+
+
 def _checked(study: Study, name: str, options: list[Any] | Span) -> list[Any] | Span:
     """The options in the setting's own type. A wrong one is refused before any training."""
-    own = study.model_dump(exclude_unset=True)["agent"]
+    own = study.model_dump(exclude_unset=True)
 
     def typed(value: Any) -> Any:
-        return getattr(agent_settings(study.market.env, **own | {name: value}), name)
+        if _of_market(study, name):
+            return getattr(market_rules(**own.get("market", {}) | {name: value}), name)
+        return getattr(agent_settings(study.market.env, **own["agent"] | {name: value}), name)
 
     with study.blamed():
+        if name in GIVEN_BY_THE_MARKET:
+            raise InputError(
+                f"tune.space: {name} is a term of the market and not the agent's to choose, so it "
+                "cannot be tuned. Set it under [market]."
+            )
         try:
             if isinstance(options, list):
                 return list(map(typed, options))

@@ -28,7 +28,13 @@ def section(run: RunView) -> Section:
         "under the pointer. No strategy adapts to its size.",
         run.averaged,
     )
-    sizes = {"type": "log", "dtick": 1, "hoverformat": ",.0f", "title": {"text": "Starting cash"}}
+    sizes = {
+        "type": "log",
+        "dtick": 1,
+        "exponentformat": "B",
+        "minexponent": 3,
+        "title": {"text": "Starting cash"},
+    }
     return Section(
         TITLE, [said, Chart("capacity", figure(traces, 300, xaxis=sizes, yaxis=ratio_axis()))]
     )

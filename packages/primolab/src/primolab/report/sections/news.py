@@ -3,13 +3,14 @@
 import numpy as np
 
 from primolab.report.blocks import Chart, Section, caption
-from primolab.report.plots import TIMELINE, Figure, heatmap
+from primolab.report.plots import TIMELINE, Figure, heatmap, label
 from primolab.report.sections.trades import price_line
 from primolab.report.view import RunView
 from qtcore.arrays import Floats
 
 MAX_FEATURES = 12
 ROW_HEIGHT = 20
+TOOLTIP = "x: %{x}<br>y: %{fullData.name}<br>z: %{z}<extra></extra>"
 
 
 def section(run: RunView) -> Section | None:
@@ -34,8 +35,14 @@ def _figure(run: RunView, ticker: str, names: list[str]) -> Figure:
     means = timeline.reduce(np.add, news) / np.maximum(with_news, 1)
     # A map for each feature gives each a colour scale of its own.
     rows = [
-        heatmap(TIMELINE, [name], _three_digits(values)[None]) | {"yaxis": "y2"}
-        for name, values in zip(names, means.T, strict=True)
+        heatmap(TIMELINE, [name], _three_digits(values)[None])
+        | {
+            "yaxis": "y2",
+            "y": [row - 0.5, row + 0.5],
+            "name": label(name),
+            "hovertemplate": TOOLTIP,
+        }
+        for row, (name, values) in enumerate(zip(names, means.T, strict=True))
     ]
     height = 260 + ROW_HEIGHT * len(names)
     split = ROW_HEIGHT * len(names) / (height - 70)
@@ -45,10 +52,11 @@ def _figure(run: RunView, ticker: str, names: list[str]) -> Figure:
         xaxis={"anchor": "y2"},
         yaxis={"title": {"text": "Price"}, "domain": [split + 0.04, 1], "hoverformat": ",.6~g"},
         yaxis2={
-            "type": "category",
+            "tickvals": list(range(len(names))),
+            "ticktext": list(map(label, names)),
             "domain": [0, split],
             "autorange": "reversed",
-            "dtick": 1,
+            "zeroline": False,
             "tickfont": {"size": 10},
         },
         hovermode="closest",

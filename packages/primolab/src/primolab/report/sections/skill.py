@@ -59,8 +59,9 @@ def _against_factors(run: RunView, factors: pd.DataFrame) -> list[Block]:
         ]
         for factor in factors["factor"].unique()
     ]
+    periods = "weeks" if run.outcomes.study.market.interval == "1w" else "sessions"
     said = caption(
-        f"Against all the factors at once, over the {factors['periods'].iloc[0]:,} sessions or "
-        "weeks that they cover. This alpha is the return that none of them explains."
+        f"Against all the factors at once, over the {factors['periods'].iloc[0]:,} {periods} "
+        "that they cover. This alpha is the return that none of them explains."
     )
     return [said, Table(TextTable(["", *run.leading], rows))]
