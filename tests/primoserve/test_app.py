@@ -1,4 +1,6 @@
 import http.client
+import json
+import re
 import shutil
 import socket
 import subprocess
@@ -90,6 +92,39 @@ def test_health_runs_report_and_documentation(client, home):
     assert report.content == (home / "runs/first/report.html").read_bytes()
     assert report.headers["content-type"].startswith("text/html")
     assert "/runs/{name}/decide" in client.get("/openapi.json").json()["paths"]
+
+
+def test_the_first_page_links_to_each_report_and_takes_the_token_as_a_password(home, tmp_path):
+    awkward = "<b>a & b#1"
+    shutil.copytree(home / "x", tmp_path / awkward)
+    shutil.copytree(Path(__file__).parents[1] / "primolab/store/format_1/primorl", tmp_path / "old")
+    (tmp_path / "old/report.html").write_text("<title>Primo: ppo did worse than R&amp;D.</title>")
+    headline = json.loads((home / "x/verdict.json").read_text())["headline"]
+    with (
+        listening(create_app(tmp_path, token=TOKEN)) as url,
+        httpx.Client(base_url=url, auth=("anybody", TOKEN)) as browser,
+    ):
+        for wrong in (None, ("anybody", "wrong")):
+            refused = browser.get("/", auth=wrong)
+            assert (refused.status_code, refused.headers["www-authenticate"][:5]) == (401, "Basic")
+        page = browser.get("/").text
+        assert headline in page
+        assert "ppo did worse than R&amp;D." in page
+        assert not re.search("<b>|<script|https?:", page)
+        links = re.findall(r'href="(runs/.*?)"', page)
+        assert [browser.get(f"/{link}").content for link in links] == [
+            (tmp_path / name / "report.html").read_bytes() for name in (awkward, "old")
+        ]
+        assert browser.post("/runs/old/decide", json=ACCOUNT).status_code == 401
+
+
+def test_the_example_body_asks_for_the_ensemble(client):
+    schemas = client.get("/openapi.json").json()["components"]["schemas"]
+    [example] = schemas["DecisionRequest"]["examples"]
+    assert client.post("/runs/first/decide", json=example | {"session": DAY}).json()["seeds"] == [
+        0,
+        1,
+    ]
 
 
 def test_a_damaged_run_is_left_out_of_the_list(home, tmp_path):

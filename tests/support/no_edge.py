@@ -2,10 +2,12 @@
 
 import numpy as np
 
+from primolab.evaluation.tries import Try, weigh_tries
 from qtcore.evaluation.statistics import LEVEL, compare_sharpes
 
 VOLATILITY, YEAR, BURN_IN = 0.015, 252, 100
 KINDS = ("shadows", "wanders", "times", "beats-cash")
+KINDS_OF_TRIES = ("shadows", "wanders", "churns")
 
 
 def fat_tailed(random, shape):
@@ -45,3 +47,29 @@ def false_alarms(kind, days, sets=1_000, seeds=5, seed_spread=0.5):
     """The share of the sets in which a difference is declared."""
     tests = (compare_sharpes(*pair, YEAR) for pair in pairs(kind, days, sets, seeds, seed_spread))
     return np.mean([test.p_value < LEVEL for test in tests])
+
+
+def tries(kind, days, random, runs=20, seeds=3, edge=0.0):
+    """Runs on one market, of which only the first has an `edge` in Sharpe ratio over holding."""
+    market, *others = clustered(random, runs + 1, days)
+    drift = 0.5 / YEAR**0.5
+    for number, other in enumerate(others):
+        own = fat_tailed(random, (seeds, days))
+        if kind == "shadows":  # the runs stay close to the market, and so do a run's seeds
+            returns = 0.96 * market + 0.26 * other + 0.104 * own + drift
+        elif kind == "wanders":  # the seeds' true Sharpe ratios differ, by 1
+            returns = (market + own) / 2**0.5 + drift + random.normal(0, YEAR**-0.5, (seeds, 1))
+        else:  # all but the first churn, and pay so much for it that they really are worse
+            returns = 0.96 * market + 0.28 * other + drift - (number > 0) * 2 / YEAR**0.5
+        returns = np.atleast_2d(returns) + (number == 0) * edge / YEAR**0.5
+        held = (market + drift)[None, None]
+        yield Try(f"run-{number}", returns[None] * VOLATILITY, held * VOLATILITY, np.zeros(days))
+
+
+def winners(kind, days, trials, edge=0.0):
+    """The share of the trials in which `primo compare` names a winner among 20 runs."""
+    random = np.random.default_rng([days, KINDS_OF_TRIES.index(kind)])
+    standings = (
+        weigh_tries(list(tries(kind, days, random, edge=edge)), YEAR) for _ in range(trials)
+    )
+    return np.mean([standing.winner is not None for standing in standings])

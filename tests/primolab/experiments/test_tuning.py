@@ -27,6 +27,18 @@ def test_a_grid_tries_every_point_and_the_best_study_counts_them(primo, tmp_path
     assert best.compare.tuning_sharpes == pytest.approx(trials["validation_sharpe"].tolist())
 
 
+def test_the_window_and_the_reward_are_searched_and_end_up_under_market(tmp_path):
+    tables = f"{AGENT}[tune.space]\nwindow = [1, 3]\nreward = ['Return', 'differential-sharpe']"
+    tuning = tune_study(
+        write_study(tmp_path, tables, data=VALIDATION), tmp_path / "tuned", runner=here
+    )
+    trials, best = tuning.trials, load_study(tmp_path / "tuned/best.toml").market
+    assert trials["validation_sharpe"].nunique() == 4
+    assert [best.window, best.reward] == trials.iloc[
+        trials["validation_sharpe"].argmax(), :2
+    ].tolist()
+
+
 def test_tpe_resumes_to_the_same_trials_and_never_sees_the_test_period(tmp_path):
     study = write_study(tmp_path, TPE, data=VALIDATION)
     whole = tune_study(study, tmp_path / "whole", runner=here).trials
@@ -69,6 +81,8 @@ def test_a_search_needs_no_test_days_even_in_a_walk_forward(tmp_path):
         (VALIDATION, "gamma = { low = 0.5 }", "tune.space.gamma.span.high: Field required"),
         (VALIDATION, "anneal = { low = 0, high = 1 }\n[tune]\nmethod = 'tpe'", "[true, false]"),
         (VALIDATION, f"steps = {[*range(1, 200)]}\ncopies = {[*range(1, 200)]}", "at most 10,000"),
+        (VALIDATION, "cost_bps = [0, 5]", "cost_bps is a term of the market"),
+        (VALIDATION, "window = [0, 5]", "tune.space: window"),
         (VALIDATION, "seeds = [1, 2]", "seeds cannot be tuned"),
         (VALIDATION, "gamma = { low = 0.1, high = 0.9 }", "list of values"),
     ],

@@ -15,6 +15,7 @@ import pyarrow as pa
 import pyarrow.csv
 
 from primolab.evaluation.comparisons import best_of, main_account
+from primolab.evaluation.outcomes import BUY_AND_HOLD
 from primolab.store.manifest import FILE_NAME, FORMAT_VERSION, REPORT, VERDICT, Manifest
 from primolab.study.migrations import migrate
 from qtcore.arrays import Floats
@@ -66,9 +67,10 @@ class FinishedRun:
     @cached_property
     def candidates(self) -> int:
         """How many strategies its own was picked from, by their test results."""
-        with self._reading("comparisons.csv"):
-            rivals = self._table("comparisons")["strategy"].nunique()
-        return 1 if self.study["agent"] else max(rivals, 1)
+        if self.study["agent"]:
+            return 1
+        with self._reading("metrics.csv"):
+            return max(self._table("metrics")["strategy"].nunique() - 1, 1)
 
     @cached_property
     def dates(self) -> pd.Index:
@@ -104,20 +106,22 @@ class FinishedRun:
 
     def _verdict_of_format_1(self) -> dict[str, Any]:
         """Format 1 kept its verdict only in the report, whose title is the headline."""
-        with self._reading(REPORT) as path, path.open(encoding="utf-8") as page:
-            [title] = re.findall("<title>Primo: (.*)</title>", page.read(2_000))
+        headline = ""
+        with suppress(OSError, ValueError), (self.folder / REPORT).open(encoding="utf-8") as page:
+            [headline] = re.findall("<title>Primo: (.*)</title>", page.read(2_000))
         compare, agent = self.study["compare"], self.study["agent"]
-        with self._reading("comparisons.csv"):
-            rows = main_account(self._table("comparisons"))
-            against = list(rows["against"])
-            strategy = agent and agent["algorithm"]
-            if not strategy and against:
-                listed = [*compare["baselines"], compare["index"]]
-                strategy = best_of(list(rows.itertuples()), listed)
-        baselines = [name for name in against if not name.startswith(f"{strategy}/")]
-        benchmark = "buy-and-hold" if "buy-and-hold" in baselines else next(iter(baselines), None)
-        strategy = strategy or compare["baselines"][0]
-        return {"strategy": strategy, "benchmark": benchmark, "headline": html.unescape(title)}
+        with self._reading("metrics.csv"):
+            strategy, *others = self._table("metrics")["strategy"].unique()
+        own = (f"{strategy}/", f"{strategy}-ensemble")
+        baselines = (
+            [one for one in others if not one.startswith(own)] if agent else [strategy, *others]
+        )
+        benchmark = BUY_AND_HOLD if BUY_AND_HOLD in baselines else next(iter(baselines), None)
+        if others and not agent:
+            with self._reading("comparisons.csv"):
+                rows = list(main_account(self._table("comparisons")).itertuples())
+                strategy = best_of(rows, [*compare["baselines"], compare["index"]])
+        return {"strategy": strategy, "benchmark": benchmark, "headline": html.unescape(headline)}
 
     def _table(self, name: str) -> pd.DataFrame:
         options = pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(NAMES, pa.string()))
