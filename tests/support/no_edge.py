@@ -24,12 +24,12 @@ def clustered(random, sets, days):
     return shocks[BURN_IN:].T
 
 
-def pairs(kind, days, sets, seeds, seed_spread):
-    """Each seed's true Sharpe ratio is off the opponent's by a draw with that spread."""
+def pairs(kind, days, sets, seeds, seed_deviation):
+    """Each seed's true Sharpe ratio differs from the opponent's with that standard deviation."""
     random = np.random.default_rng([days, seeds, KINDS.index(kind)])
     drift = 0.5 / YEAR**0.5
     for market, other in zip(*(clustered(random, sets, days) for _ in "ab"), strict=True):
-        skill = random.normal(0, seed_spread / YEAR**0.5, (seeds, 1))
+        skill = random.normal(0, seed_deviation / YEAR**0.5, (seeds, 1))
         own = fat_tailed(random, (seeds, days))
         if kind == "shadows":  # stays close to the market, and the seeds mostly agree
             pair = 0.96 * market + 0.26 * other + 0.104 * own + drift + skill, market + drift
@@ -43,9 +43,11 @@ def pairs(kind, days, sets, seeds, seed_spread):
         yield pair[0] * VOLATILITY, pair[1] * VOLATILITY
 
 
-def false_alarms(kind, days, sets=1_000, seeds=5, seed_spread=0.5):
+def false_alarms(kind, days, sets=1_000, seeds=5, seed_deviation=0.5):
     """The share of the sets in which a difference is declared."""
-    tests = (compare_sharpes(*pair, YEAR) for pair in pairs(kind, days, sets, seeds, seed_spread))
+    tests = (
+        compare_sharpes(*pair, YEAR) for pair in pairs(kind, days, sets, seeds, seed_deviation)
+    )
     return np.mean([test.p_value < LEVEL for test in tests])
 
 

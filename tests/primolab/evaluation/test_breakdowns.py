@@ -120,7 +120,10 @@ def test_a_file_of_other_than_daily_returns_is_refused(market, factors, tmp_path
 
 def test_holding_the_dow_has_a_market_beta_near_one(real_data, tmp_path):
     data = {"prices": real_data / "prices/DJI.csv", "test": ["2015-01-02", "2019-12-31"]}
-    compare = {"baselines": ["buy-and-hold"], "factors": sorted(real_data.glob("market/F-F*"))}
+    compare = {
+        "baselines": ["buy-and-hold"],
+        "factors": sorted(real_data.glob("market/F-F*"))[::-1],
+    }
     table = run_study(parse_study({"data": data, "compare": compare}), tmp_path / "run").factors
     assert table["factor"].tolist() == ["alpha", "mkt_rf", "smb", "hml", "rmw", "cma", "mom"]
     assert table["estimate"][1] == pytest.approx(1, abs=0.05)

@@ -217,6 +217,7 @@ def test_sharing_cash_makes_none_and_loses_none(cash, worths):
         ("2024-02-05 14:29", "2024-02-05"),
         ("2024-02-05 15:00", "Ask again after 2024-02-05 16:00 EST"),
         ("2024-02-05 22:00", "SIM1, SIM2 are stale: they end on 2024-02-02"),
+        ("2026-02-05 15:00", "SIM1, SIM2 are stale: they end on 2024-02-02"),
     ],
 )
 def test_the_default_session_is_the_next_to_open(run, prices, features, monkeypatch, now, outcome):
@@ -228,6 +229,12 @@ def test_the_default_session_is_the_next_to_open(run, prices, features, monkeypa
     except InputError as error:
         said = str(error)
     assert outcome in said
+
+
+def test_stale_prices_name_no_session_that_the_agents_have_seen(run, prices, features):
+    desk = Desk(run, prices[prices["date"] <= "2023-09-29"], features)
+    with pytest.raises(InputError, match=r"end on 2023-09-29.* Update them\.$"):
+        desk.decide(1_000, session=DAY)
 
 
 def test_one_stale_ticker_is_refused_by_name_or_left_alone(run, prices, features):

@@ -1,6 +1,7 @@
 """A mouse on every chart of a long run, whose tooltips must hold the values of the CSV files."""
 
 import re
+from functools import partial
 from types import SimpleNamespace
 
 import numpy as np
@@ -145,8 +146,8 @@ def test_capacity_and_costs(run):
     traded = trades.pivot_table("value", "date", ["strategy", "seed"], "sum").reindex_like(
         run.values
     )
-    for across in ACROSS:
-        bps, values = read(hover(run.page, "costs", across))
+    for point in (1, 5, 8):
+        bps, values = read(hover_point(run.page, "costs", 2, point))
         dearer = run.values - traded.fillna(0) * (float(bps) - 5) / 10_000
         returns = dearer / run.values.shift(fill_value=CASH) - 1
         assert shows(
@@ -237,9 +238,11 @@ def test_a_phone_shows_the_equity_at_once_marks_hidden_columns_and_scrolls(run, 
     assert page.evaluate("document.documentElement.scrollWidth") == 390
     chart = page.locator("#equity").bounding_box()
     assert chart["y"] + chart["height"] < 844
-    swipe = {"x": 200, "y": chart["y"] + 300, "yDistance": -200, "gestureSourceType": "touch"}
-    page.context.new_cdp_session(page).send("Input.synthesizeScrollGesture", swipe)
-    assert page.evaluate("scrollY") > 100
+    touch = partial(page.context.new_cdp_session(page).send, "Input.dispatchTouchEvent")
+    for step, kind in enumerate(["touchStart", *["touchMove"] * 5]):
+        touch({"type": kind, "touchPoints": [{"x": 200, "y": chart["y"] + 300 - 30 * step}]})
+    touch({"type": "touchEnd", "touchPoints": []})
+    page.wait_for_function("() => scrollY > 100", timeout=10_000)
 
     tables = page.locator(".scrolls").evaluate_all(
         """all => all.map(box => {

@@ -4,12 +4,17 @@ from primorl import market_rules
 from qtcore import backtest, follow, simulate_market
 from qtcore.evaluation.capacity import capacity
 from qtcore.evaluation.metrics import measure
-from qtcore.strategies import buy_and_hold, moving_average
+from qtcore.strategies import buy_and_hold
+
+
+def trend(history):
+    """Its weights do not depend on what the account holds, so it does not adapt to its size."""
+    return (history.close[-1] > history.close[-10]) / 4
 
 
 @pytest.mark.parametrize(
     ("make", "terms"),
-    [(lambda: moving_average(10), {}), (buy_and_hold, {"lot": 1, "cost_per_order": 20})],
+    [(lambda: trend, {}), (buy_and_hold, {"lot": 1, "cost_per_order": 20})],
 )
 def test_the_curve_is_close_to_back_tests_with_that_much_cash(make, terms):
     rules = market_rules(**terms)

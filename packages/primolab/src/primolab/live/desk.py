@@ -11,7 +11,7 @@ from primolab.live.decision import Decision
 from primolab.live.holdings import Cash, check_holdings, share_cash
 from primolab.live.latest import Briefing, LatestData
 from primolab.live.prices import refuse_cold
-from primolab.live.refusals import about, some
+from primolab.live.refusals import StalePrices, about, some
 from primolab.live.seats import Seat, choose, choose_seeds
 from primolab.store.saved import SavedRun
 from primolab.study.extensions import Extensions
@@ -118,7 +118,7 @@ class Desk:
                 self._next = calendar.next_session(self._data.clock)
             session = self._next[0]
         skipped = frozenset(name.strip().upper() for name in skip)
-        briefing = self._data.brief(session, skipped, run.news_memory(contestant), contestant.index)
+        briefing = self._brief(session, skipped, contestant, seeds)
         with about("holdings"):
             shares = check_holdings(holdings or {}, briefing.panel.tickers, run.rules.shorts)
         with about("prices"):
@@ -153,6 +153,23 @@ class Desk:
                     for account, tickers in accounts.items()
                 }
         return briefing.seats[key]
+
+    def _brief(
+        self, session: Day, skip: frozenset[str], one: Contestant, seeds: list[int]
+    ) -> Briefing:
+        """A refusal of stale prices names an earlier session only if that one can be decided."""
+        memory = self.run.news_memory(one)
+        try:
+            return self._data.brief(session, skip, memory, one.index)
+        except StalePrices as stale:
+            try:
+                last = self._data.brief(stale.last_session, skip, memory, one.index)
+                last.refuse_unsound(np.zeros(len(last.panel.tickers), bool))
+                self._seats(last, one, seeds)
+            except InputError:
+                raise stale from None
+            advice = f"{str(stale).removesuffix('.')}, or name the session {stale.last_session}."
+            raise StalePrices(advice, stale.last_session) from None
 
     def _orders(
         self, seats: dict[str, Seat], cash: Cash, shares: Floats, lot: float

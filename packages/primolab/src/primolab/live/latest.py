@@ -12,7 +12,7 @@ from pydantic import ValidationError
 
 from primolab.live.news import Articles, check_features, open_scorer, origins_of
 from primolab.live.prices import known_tables, price_faults
-from primolab.live.refusals import about, some
+from primolab.live.refusals import TooEarly, about, some
 from primolab.live.seats import Seat
 from primolab.live.session import check_session, first_session_seen
 from primolab.store.manifest import Manifest
@@ -114,8 +114,13 @@ class LatestData:
         with about("skip"):
             if strangers := skip.difference(tables.tickers):
                 raise unknown_name("ticker", min(strangers), tables.tickers)
-        with about("session"):
-            session = check_session(day, rules, self.clock)
+        try:
+            with about("session"):
+                session = check_session(day, rules, self.clock)
+        except TooEarly as early:
+            with about("prices"):  # waiting is no remedy for prices that are stale already
+                known_tables(tables, pd.Timestamp(early.latest), self.clock, skip)
+            raise
         with about("prices"):
             tables = known_tables(tables, session, self.clock, skip)
         reads_news = news_bars > 0 and study.data.features is not None

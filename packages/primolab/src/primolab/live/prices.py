@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from primolab.live.refusals import some
+from primolab.live.refusals import StalePrices, some
 from primolab.study.acceptance import AuditSettings, entry_for
 from qtcore.clock import Clock
 from qtcore.data.adjustment import rebased
@@ -41,15 +41,14 @@ def known_tables(
         required = ends[members & (ends >= clock.shift(ends.max(), -STALE_SESSIONS))]
     stale = required[required < needed].drop(list(skip), errors="ignore")
     if len(stale):
-        remedy = "or skip a ticker that is halted or delisted"
-        if len(stale) == len(required):
-            remedy = f"or name the session {clock.shift(stale.max(), clock.bar_lag).date()}"
         ending = f"{'on' if stale.nunique() == 1 else 'by'} {stale.max().date()}"
-        raise InputError(
+        message = (
             f"The prices of {some(list(stale.index))} are stale: they end {ending}, and a "
-            f"decision for {session.date()} needs the bar of {needed.date()}. "
-            f"Update them, {remedy}."
+            f"decision for {session.date()} needs the bar of {needed.date()}. Update them"
         )
+        if len(stale) == len(required):
+            raise StalePrices(f"{message}.", clock.shift(stale.max(), clock.bar_lag).date())
+        raise InputError(f"{message}, or skip a ticker that is halted or delisted.")
     return replace(tables, tickers=list(ends.index), prices=rebased(known), clock=clock)
 
 

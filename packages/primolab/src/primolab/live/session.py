@@ -4,6 +4,7 @@ from datetime import date
 
 import pandas as pd
 
+from primolab.live.refusals import TooEarly
 from primolab.study.definition import Study
 from qtcore.clock import Clock, Day
 from qtcore.envs.rules import Rules
@@ -44,11 +45,14 @@ def check_session(day: Day, rules: Rules, clock: Clock) -> pd.Timestamp:
             )
     # A vendor's file can hold today's unfinished bar, which only a decision at the close may use.
     bar = clock.shift(session, -clock.bar_lag)
-    known_at = (clock.closes if clock.bar_lag else clock.opens)([bar])[0]
-    if known_at > now():
-        raise InputError(
+    moments = clock.closes if clock.bar_lag else clock.opens
+    if (known_at := moments([bar])[0]) > now():
+        sessions = clock.sessions()
+        latest = sessions[moments(sessions).searchsorted(now(), side="right") - 1 + clock.bar_lag]
+        raise TooEarly(
             f"A decision for {session.date()} needs the bar of {bar.date()}. Ask again after "
-            f"{known_at.tz_convert(clock.zone):%Y-%m-%d %H:%M %Z}."
+            f"{known_at.tz_convert(clock.zone):%Y-%m-%d %H:%M %Z}.",
+            latest.date(),
         )
     return session
 
