@@ -243,7 +243,7 @@ def test_one_stale_ticker_is_refused_by_name_or_left_alone(run, prices, features
     )
     with pytest.raises(InputError, match="prices of SIM2 are stale: they end on 2024-01-19"):
         desk.decide(0, {"SIM2": 900}, session=DAY)
-    with pytest.raises(InputError, match=r"end by 2024-03-13.* name the session 2024-03-14"):
+    with pytest.raises(InputError, match=r"end by 2024-03-13.* Update them\.$"):
         desk.decide(0, {"SIM2": 900}, session="2024-04-01")
     assert "SIM2" in Desk(run).decide(0, {"SIM2": 900}, session=DAY).shares
     for either in (desk, Desk(run)):

@@ -70,7 +70,7 @@ def create_app(
     app.include_router(
         _routes(run_folders, shared),
         # The gate checks the token. This only declares it in the OpenAPI document.
-        dependencies=[Depends(HTTPBearer())] if token else [],
+        dependencies=[Depends(HTTPBearer(auto_error=False))] if token else [],
         responses={"4XX": {"model": Faults, "description": "The field at fault, and why."}},
     )
     for kind in (RequestValidationError, Refusal, UnknownRun, Busy):
