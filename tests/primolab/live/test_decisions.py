@@ -231,10 +231,16 @@ def test_the_default_session_is_the_next_to_open(run, prices, features, monkeypa
     assert outcome in said
 
 
-def test_stale_prices_name_no_session_that_the_agents_have_seen(run, prices, features):
+def test_stale_prices_name_a_session_only_if_it_can_be_decided(run, prices, features):
     desk = Desk(run, prices[prices["date"] <= "2023-09-29"], features)
     with pytest.raises(InputError, match=r"end on 2023-09-29.* Update them\.$"):
         desk.decide(1_000, session=DAY)
+    desk = Desk(run, prices[prices["date"] <= "2024-01-19"], features)
+    with pytest.raises(InputError, match="Update them, or name the session 2024-01-22"):
+        desk.decide(1_000, session=DAY)
+    assert str(desk.decide(1_000, session="2024-01-22").session) == "2024-01-22"
+    with pytest.raises(InputError, match="features"):  # so that session is not advised below
+        Desk(run).decide(1_000, session="2024-03-14")
 
 
 def test_one_stale_ticker_is_refused_by_name_or_left_alone(run, prices, features):
@@ -390,7 +396,7 @@ def test_the_command_prints_a_table_or_json(primo, run):
         ("--session 01/02/2024", "Write it like"),
         ("--session 2023-10-31", "have seen the market up to 2023-10-31"),
         ("--session 2022-06-01", "start after"),
-        ("--session 2024-06-03", "or name the session 2024-03-14"),
+        ("--session 2024-06-03", "end on 2024-03-13"),
         ("--prices prices.csv", "need news"),
         ("--features features.parquet --news news.csv", "not both"),
     ],
