@@ -132,6 +132,44 @@ def test_the_overlay_reaches_its_volatility_target(target, most):
     assert measure(record, 252)["volatility"] == pytest.approx(target, rel=0.07)
 
 
+@pytest.mark.parametrize("target", [0.05, 0.6])
+def test_the_overlay_changes_a_rules_exposure_and_not_its_mix(target):
+    market = simulate_market(4, 160, seed=1)
+    prices = market.prices.query("ticker != 'SIM4' or date >= @market.sessions[120]")
+    terms = FREE | {"fill": "close", "shorts": True, "max_exposure": 3, "impact": 0}
+    for rule in (buy_and_hold, momentum):
+        plain = run(prices, rule(), 100, **terms).weights
+        scaled = run(prices, rule(), 100, volatility_target=target, **terms).weights
+        assert scaled * plain.sum(axis=1)[:, None] == pytest.approx(
+            plain * scaled.sum(axis=1)[:, None], abs=1e-6
+        )
+
+
+def test_a_rule_that_named_its_weights_once_gets_them_after_risk_off_or_a_halt():
+    def once(history):
+        return None if history.step else [1]
+
+    prices, off = prices_of(A=[10] * 6), {"column": "vix", "above": 40}
+    vix = daily(prices["date"], vix=[20, 50, 50, 20, 20, 20])
+    record = run(prices, once, context=[vix], risk_off=off, **FREE)
+    assert record.traded.ravel().tolist() == [100, -100, 0, 100, 0]
+    halted = run(prices.assign(volume=[1e9, 0, 0, 1e9, 1e9, 1e9]), once, **FREE)
+    assert halted.traded.ravel().tolist() == [0, 0, 100, 0, 0]
+
+
+def test_the_overlay_does_not_scale_up_a_rounding_error():
+    record = trade(simulate_market(1, 90).prices, Rules(volatility_target=0.1), [[1e-13]], 80)
+    assert not record.traded.any()
+
+
+def test_a_week_does_not_open_at_the_price_of_a_halted_monday():
+    prices = prices_of("2024-01-22", A=[10] * 7 + [(5, 6)] * 3)
+    record = run(
+        prices.assign(volume=[1e9] * 5 + [0, 0] + [1e9] * 3), equal_weight(), interval="1w"
+    )
+    assert record.prices.item() == pytest.approx(5)
+
+
 def test_turbulence_is_the_mahalanobis_distance_from_the_past_year():
     close = simulate_market(3, 300).prices.pivot(index="date", columns="ticker", values="close")
     returns = close.pct_change()

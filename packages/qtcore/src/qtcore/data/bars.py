@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from qtcore.arrays import Floats
+from qtcore.arrays import Flags, Floats
 from qtcore.clock import Clock, Day
 from qtcore.data.adjustment import adjusted, adjustment
 from qtcore.data.schedule import BarPlan, plan_bars
@@ -52,7 +52,8 @@ def arrange_bars(
     """Arrange `prices`, merged into bars of `interval` if one is given.
 
     The schedule of daily prices runs on to `through` if that lies beyond their last day.
-    Without `real_shares`, an adjusted share counts as a real one and volume stays as it is.
+    Without `real_shares`, an adjusted share counts as a real one, volume stays as it is, and halted
+    parts are merged like any other.
     """
     prices = prices[prices["ticker"].isin(tickers)]
     if absent := set(tickers) - set(prices["ticker"].unique()):
@@ -75,9 +76,18 @@ def arrange_bars(
         candles = candles._replace(volume=candles.volume * (factors[0] / factors))
     first_factors = factors[0]
     if len(plan.schedule) < len(plan.bar_of_part):
+        if real_shares:  # a merged bar must not open or close at a halted part's price
+            halted = halts(candles)
+            candles = Candles(*(np.where(halted, np.nan, field) for field in candles))
         candles = _merge(candles, plan)
         factors = pd.DataFrame(factors).groupby(plan.bar_of_part).last().to_numpy()
     return Bars(plan.schedule, candles, plan.periods_per_year, plan.clock, factors, first_factors)
+
+
+def halts(candles: Candles) -> Flags:
+    """Flat bars without volume, in a series that has had volume. An index may never have any."""
+    flat = (candles.high == candles.low) & (candles.volume == 0)
+    return flat & np.logical_or.accumulate(candles.volume > 0)
 
 
 def _merge(parts: Candles, plan: BarPlan) -> Candles:

@@ -9,10 +9,10 @@ import pandas as pd
 
 from qtcore.arrays import Flags, Floats, Integers
 from qtcore.clock import Clock, Day
-from qtcore.data.bars import Bars, Candles, arrange_bars
+from qtcore.data.bars import Bars, Candles, arrange_bars, halts
 from qtcore.data.indicators import Indicators, primo_indicators
 from qtcore.data.scores import arrange_scores, without_placeholders
-from qtcore.data.trailing import halts, trailing_median, trailing_volatility
+from qtcore.data.trailing import trailing_median, trailing_volatility
 from qtcore.errors import InputError
 
 # A history that ends within so many sessions of the others' is stale, and not a delisting.

@@ -5,19 +5,12 @@ import numpy as np
 import pandas as pd
 
 from qtcore.arrays import Flags, Floats
-from qtcore.data.bars import Candles
 
 TRAILING_BARS = 20
 # As in FinRL, turbulence is measured against the past year.
 TURBULENCE_BARS = 252
 # Beyond so many tickers, its covariance is renewed each month, and not at every bar.
 RENEWED_DAILY, MONTH = 50, 21
-
-
-def halts(candles: Candles) -> Flags:
-    """Flat bars without volume, in a series that has had volume. An index may never have any."""
-    flat = (candles.high == candles.low) & (candles.volume == 0)
-    return flat & np.logical_or.accumulate(candles.volume > 0)
 
 
 def trailing_median(values: Floats) -> Floats:

@@ -30,7 +30,7 @@ class Ledger:
         self.last_price = self._known_quotes.close
         self.risk_free = np.nan_to_num(panel.risk_free[panel.first :])
         overlaid = terms.volatility_target or terms.risk_off
-        self._overlay = Overlay(panel, terms) if overlaid else None
+        self.overlay = Overlay(panel, terms) if overlaid else None
         shape = (copies, len(panel.tickers))
         self.accounts = Accounts(
             row=np.zeros(copies, np.int64),
@@ -56,6 +56,12 @@ class Ledger:
         twin.accounts = accounts = Accounts._make(field.copy() for field in self.accounts)
         accounts.cash[:], accounts.shares[:], accounts.row[:] = cash, shares, row
         accounts.equity[:] = cash + self.last_price[accounts.row] @ shares
+        return twin
+
+    def without_overlay(self) -> Self:
+        """A copy of this ledger, accounts and all, whose orders no overlay changes."""
+        twin = copy.copy(self)
+        twin.accounts, twin.overlay = Accounts._make(field.copy() for field in self.accounts), None
         return twin
 
     def step(self, orders: Floats) -> None:
@@ -91,9 +97,16 @@ class Ledger:
         value = (accounts.cash + holdings.sum(axis=1))[:, None]
         return np.divide(holdings, value, out=np.zeros_like(holdings), where=value > 0)
 
+    def weights_after(self, orders: Floats) -> Floats:
+        """The weights (B, N) that `orders` aim at, at the last known prices."""
+        accounts, prices = self.accounts, self.last_price[self.accounts.row]
+        value = (accounts.cash + (accounts.shares * prices).sum(axis=1))[:, None]
+        holdings = (accounts.shares + orders) * prices
+        return np.divide(holdings, value, out=np.zeros_like(holdings), where=value > 0)
+
     def _settle(self, accounts: Accounts, orders: Floats, quotes: Quotes) -> None:
-        if self._overlay:
-            orders = self._overlay(orders, accounts, self.last_price)
+        if self.overlay:
+            orders = self.overlay(orders, accounts, self.last_price)
         settle(accounts, orders, quotes, self.limits, self.charges)
 
 

@@ -9,7 +9,7 @@ from qtcore.data.panel import Panel
 from qtcore.data.trailing import turbulence
 from qtcore.errors import unknown_name
 from qtcore.execution.state import Accounts
-from qtcore.execution.terms import Terms
+from qtcore.execution.terms import DUST, Terms
 
 TURBULENCE = "turbulence"
 # A portfolio's volatility is estimated on so many past bars, and on no fewer than the second.
@@ -51,7 +51,9 @@ class Overlay:
             value = accounts.cash[account] + shares[account] @ last_price[row]
             held, now = positions[account] * last_price[row], self.first + row
             past = self.returns[max(now - VOLATILITY_BARS, 0) : now]
-            if len(past) >= FEWEST_BARS and (risk := (past @ held).std(ddof=1)) > 0:
+            # The rounding error that a sale can leave is no portfolio to scale up.
+            holds = np.abs(held).sum() > DUST * value
+            if holds and len(past) >= FEWEST_BARS and (risk := (past @ held).std(ddof=1)) > 0:
                 most = self.terms.max_exposure / np.abs(held).sum()
                 positions[account] *= value * min(self.target / risk, most)
         return positions - shares

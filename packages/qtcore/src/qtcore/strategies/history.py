@@ -47,21 +47,63 @@ def follow(strategy: Strategy) -> Trader:
     Returns
     -------
     The trader that orders whatever brings the account to those weights. An order that is too large
-    for one fill goes on in the next bars, until the strategy names another weight for its ticker.
+    for one fill, or that meets a halt, goes on in the next bars, until the strategy names another
+    weight for its ticker. Under a risk overlay the strategy sees the account that it would have
+    without one.
     """
-    goals: Floats | None = None
+    own, unscaled = _Follower(strategy), _Unscaled(strategy)
 
     def trader(ledger: Ledger) -> Floats:
-        nonlocal goals
-        weights = _in_order(strategy(_history(ledger)), ledger.panel.tickers)
-        orders, accounts = ledger.orders_for(weights[None]), ledger.accounts
-        if goals is not None and accounts.row[0] > 0:
-            orders = np.where(np.isnan(weights) & ~np.isnan(goals), goals - accounts.shares, orders)
-        unfinished = np.abs(orders) > ledger.quotes.capacity[accounts.row[0]]
-        goals = np.where(unfinished, accounts.shares + orders, np.nan) if unfinished.any() else None
-        return orders
+        return unscaled(ledger) if ledger.overlay else own(ledger)
 
     return trader
+
+
+class _Follower:
+    """Orders a strategy's weights, and those of its earlier ones that could not be filled."""
+
+    def __init__(self, strategy: Strategy) -> None:
+        self.strategy = strategy
+        self.unfilled: Floats | None = None
+
+    def __call__(self, ledger: Ledger) -> Floats:
+        return self.orders(ledger, _in_order(self.strategy(_history(ledger)), ledger.panel.tickers))
+
+    def orders(self, ledger: Ledger, weights: Floats) -> Floats:
+        row, panel = ledger.accounts.row[0], ledger.panel
+        if self.unfilled is not None and row > 0:
+            weights = np.where(np.isnan(weights), self.unfilled, weights)
+        orders = ledger.orders_for(weights[None])
+        # This reads the bar's outcome, but only for the next decision, which knows it.
+        most = np.where(panel.halted[panel.first + row], 0, ledger.quotes.capacity[row])
+        unfilled = np.abs(orders[0]) > most
+        self.unfilled = np.where(unfilled, weights, np.nan) if unfilled.any() else None
+        return orders
+
+
+class _Unscaled:
+    """Lets a strategy trade an account without the overlay, and orders that account's weights.
+
+    On the real account it would take what the overlay sold for its own sales and its own cash.
+    """
+
+    def __init__(self, strategy: Strategy) -> None:
+        self.own, self.real = _Follower(strategy), _Follower(strategy)
+        self.plain: Ledger | None = None
+
+    def __call__(self, ledger: Ledger) -> Floats:
+        row = int(ledger.accounts.row[0])
+        if self.plain is None or row == 0:
+            self.plain = ledger.without_overlay()
+        plain, held = self.plain, ledger.accounts.shares[0]
+        orders = self.own(plain)
+        weights = plain.weights_after(orders)[0]
+        plain.step(orders)
+        if ledger.overlay and not ledger.terms.volatility_target:
+            # What neither the strategy nor the overlay has touched is left to drift.
+            untouched = (orders[0] == 0) & ledger.overlay.invested[max(row - 1, 0)]
+            weights = np.where(untouched & (held * weights > 0), np.nan, weights)
+        return self.real.orders(ledger, weights)
 
 
 def _history(ledger: Ledger) -> History:
