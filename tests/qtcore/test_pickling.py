@@ -41,3 +41,15 @@ def test_the_fingerprint_follows_an_imported_function_its_helpers_and_its_consta
     del sys.modules["my_reward"], sys.modules["my_helper"]
     assert prints[0] == prints[1]
     assert len(set(prints)) == 3
+
+
+def test_a_scripts_class_has_the_same_fingerprint_until_its_code_changes():
+    def defined(factor):
+        script = {"__name__": "__main__"}
+        exec(
+            f"class Reward:\n def __call__(self, step): return {factor} * Reward.size\n size = 1",
+            script,
+        )
+        return fingerprint(script["Reward"]())
+
+    assert defined(1) == defined(1) != defined(2)

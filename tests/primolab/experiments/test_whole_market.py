@@ -1,10 +1,21 @@
 """Studies with a dated universe, context, rates and untidy prices, from their files."""
 
+from functools import partial
+
 import numpy as np
 import pandas as pd
 import pytest
 
-from primolab import Extensions, backtest_run, decide, load_study, parse_study, run_study
+from primolab import (
+    Extensions,
+    backtest_run,
+    decide,
+    load_study,
+    parse_study,
+    run_locally,
+    run_study,
+    transfer_run,
+)
 from primolab.study.ablations import ablate
 from primolab.study.inputs import read_inputs
 from qtcore import InputError, read_features, read_prices, write_table
@@ -96,6 +107,9 @@ def test_cash_earns_the_rates_of_a_file_and_that_is_no_skill(tmp_path):
     write_table(rates[:20], tmp_path / "DTB3.csv")
     with pytest.raises(InputError, match="risk_free has no rate for"):
         backtest_run(tmp_path / "run", tmp_path / "again")
+    (tmp_path / "DTB3.csv").unlink()
+    with pytest.raises(InputError, match="correct risk_free in the run's"):
+        backtest_run(tmp_path / "run", tmp_path / "again")
 
 
 def test_a_stale_history_ends_the_period_and_a_delisting_is_listed(tmp_path):
@@ -165,3 +179,9 @@ def test_an_agent_trains_and_trades_in_a_universe(universe_study, tmp_path):
     assert len(trades)
     assert trades.query("ticker == 'SIM4' or ticker == 'SIM3' and date < '2024-02-01'").empty
     assert trades.query("ticker == 'SIM2' and date > '2024-01-22'").empty
+
+    # SIM4 was never a member, so the run's universe must not follow the agent to it.
+    data = {"prices": tmp_path / "prices.csv", "tickers": ["SIM4"]}
+    runner = partial(run_locally, workers=1)
+    moved = transfer_run(tmp_path / "run", tmp_path / "moved", data=data, steps=0, runner=runner)
+    assert set(moved.results.trades["ticker"]) == {"SIM4"}

@@ -63,6 +63,12 @@ def test_force_replaces_a_run_of_format_1_but_no_file_added_to_it(tmp_path):
     assert not list(out.glob("agents/a2c*"))
 
 
+def test_force_spares_the_run_of_another_tool(tmp_path):
+    (tmp_path / "run.json").write_text('{"status": "COMPLETED"}')
+    with pytest.raises(InputError, match=r"run\.json, which is yours"):
+        backtest_run(STORED / "rl4fin", tmp_path, data=FILES, force=True)
+
+
 def test_weights_that_are_not_numbers_and_an_empty_curve_are_refused(tmp_path):
     run = shutil.copytree(STORED / "qtmrl", tmp_path / "run")
     [agent] = run.glob("agents/*")

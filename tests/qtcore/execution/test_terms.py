@@ -90,6 +90,13 @@ def test_a_leaver_is_sold_at_the_first_chance_with_costs_and_a_stranger_is_never
     assert sale["cost"] == pytest.approx(-0.2 * sale["shares"])
 
 
+def test_buy_and_hold_gives_a_leavers_cash_to_a_ticker_that_joined_before():
+    prices = prices_of(A=[10, (9.99, 10), *[10] * 4], B=[10] * 6, C=[10] * 6)
+    universe = spells(A=["2020", None], B=["2020", "2024-01-08"], C=["2024-01-04", None])
+    record = run(prices, buy_and_hold(), universe=universe, **FREE)
+    assert record.weights[-1] == pytest.approx([0.5, 0, 0.5], abs=1e-3)
+
+
 def test_cash_earns_the_rate_and_borrowed_cash_pays_it_plus_the_margin():
     prices = prices_of(A=[10] * 253)
     idle = run(prices, lambda _: None, risk_free=0.05, **FREE)
@@ -113,6 +120,9 @@ def test_a_file_of_rates_is_in_percent_unless_it_says_otherwise():
     assert earned(dtb3=0.05) == pytest.approx(1_000 * (1.0005 ** (1 / 252) - 1))
     with pytest.raises(InputError, match="may be fractions or percent"):
         earned(rate=0.05)
+    for wrong in ({"rate": 525.0}, {"fraction": 5.0}):
+        with pytest.raises(InputError, match="100% a year or more"):
+            earned(**wrong)
 
 
 def test_the_overlay_holds_cash_while_the_known_level_is_too_high():
@@ -123,6 +133,8 @@ def test_the_overlay_holds_cash_while_the_known_level_is_too_high():
     assert record.shares.ravel().tolist() == [100, 0, 0, 100, 100]
     with pytest.raises(InputError, match="Choose from: turbulence"):
         run(prices, buy_and_hold(), risk_off=off)
+    with pytest.raises(InputError, match="risk_off has no current vix on 2024-01-11"):
+        run(prices_of(A=[10] * 9), buy_and_hold(), context=[vix[:2]], risk_off=off)
 
 
 @pytest.mark.parametrize(("target", "most"), [(0.05, 1), (0.3, 3)])

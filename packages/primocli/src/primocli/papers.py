@@ -6,7 +6,18 @@ from typing import Annotated
 
 import typer
 
-from primocli.options import Force, Out, RunFolder, Tickers, Timezone, Workers, given, split_names
+from primocli.options import (
+    Context,
+    Force,
+    Out,
+    RunFolder,
+    Tickers,
+    Timezone,
+    Universe,
+    Workers,
+    given,
+    split_names,
+)
 
 app = typer.Typer()
 
@@ -31,6 +42,8 @@ def transfer(
     tickers: Tickers = None,
     prices: Annotated[Path | None, typer.Option(help="The new market's prices.")] = None,
     features: Annotated[Path | None, typer.Option(help="The new market's features.")] = None,
+    universe: Universe = None,
+    context: Context = None,
     timezone: Timezone = None,
     interval: Annotated[str | None, typer.Option(help="Merge bars, as in 1w or 2h.")] = None,
     episode_length: Annotated[int | None, typer.Option(help="Bars in an episode.")] = None,
@@ -52,6 +65,7 @@ def transfer(
     from primolab import run_locally, transfer_run
 
     data = given(tickers=split_names(tickers), prices=prices, features=features, timezone=timezone)
+    data |= given(universe=universe, context=context or None)
     outcome = transfer_run(
         run,
         out,

@@ -25,7 +25,7 @@ def fresh_copy(own: Own) -> Own:
 
 def fingerprint(own: object) -> str:
     """A hash that changes with `own`, and with the user's modules that it is imported from."""
-    pickler = _Pickler()
+    pickler = _Fingerprinter()
     digest = hashlib.sha256(pickler.pickled(own))
     # A pickle holds only the name of what was imported.
     for _, module in sorted(pickler.modules.items()):
@@ -38,11 +38,8 @@ def fingerprint(own: object) -> str:
 
 
 class _Pickler(cloudpickle.Pickler):
-    """Notes the user's own modules that an object comes from, and those that they import."""
-
     def __init__(self) -> None:
         self.buffer = io.BytesIO()
-        self.modules: dict[str, ModuleType] = {}
         super().__init__(self.buffer)
 
     def pickled(self, own: object) -> bytes:
@@ -55,8 +52,24 @@ class _Pickler(cloudpickle.Pickler):
             ) from None
         return self.buffer.getvalue()
 
+
+class _Fingerprinter(_Pickler):
+    """Notes the user's own modules that an object comes from, and those that they import."""
+
+    def __init__(self) -> None:
+        self.modules: dict[str, ModuleType] = {}
+        super().__init__()
+
     def reducer_override(self, part: Any) -> Any:
         self._note(part)
+        if isinstance(part, type) and part.__module__ == "__main__":
+            # Pickled whole, a script's class gets a random number, which is new in each process.
+            own = {
+                name: member
+                for name, member in vars(part).items()
+                if inspect.isfunction(member) or not name.startswith(("__", "_abc_"))
+            }
+            return str, (part.__qualname__,), (part.__bases__, own)
         return super().reducer_override(part)
 
     def _note(self, part: object) -> None:

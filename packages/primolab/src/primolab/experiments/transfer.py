@@ -174,6 +174,10 @@ def _source_folders(run: Path, saved: Manifest, agent: str, account: str | None)
 def _target(
     saved: Manifest, data: dict[str, Any], market: dict[str, Any], extensions: Extensions
 ) -> Inputs:
+    if "universe" in data:
+        data = {"tickers": None} | data
+    elif {"prices", "tickers"} <= data.keys():  # another market, whose members are these
+        data = data | {"universe": None}
     saved.refuse_moved(FILES - data.keys())
     study = saved.study.model_copy(update={"walk_forward": None})
     if "train" in data:

@@ -41,7 +41,11 @@ from qtcore.storage.writing import write_table
 
 PERIODS = ("train", "validation")
 TRIALS, BEST = "trials.csv", "best.toml"
-FILES_OF_FORMAT_1 = (TRIALS, BEST, *(f"trial-*/{name}" for name in MODEL_FILES_OF_FORMAT_1))
+FILES_OF_FORMAT_1 = (
+    f"{BEST}:tuning_sharpes",
+    TRIALS,
+    *(f"trial-*/{name}" for name in MODEL_FILES_OF_FORMAT_1),
+)
 # TPE proposes this many trials at once. It is fixed, so that results do not depend on the cores.
 TPE_ROUND = 4
 # The other keys of [market] say what the agent sees, how it acts and what it is paid for.

@@ -132,7 +132,13 @@ class Manifest(BaseModel):
         for kind in sorted(kinds):
             for path in self.study.data.each(kind):
                 if not path.exists():
-                    raise InputError(f"The run's {kind} are no longer at {path}. Give --{kind}.")
+                    verb = "are" if kind in ("prices", "features") else "is"
+                    raise InputError(f"The run's {kind} {verb} no longer at {path}. Give --{kind}.")
+        if isinstance(rates := self.study.compare.risk_free, Path) and not rates.exists():
+            raise InputError(
+                f"The run's rates are no longer at {rates}. Put the file back, or correct "
+                f"risk_free in the run's {FILE_NAME}."
+            )
 
     def check_origin(self, given: Sequence[Provenance]) -> list[str]:
         """Refuse features from another model or prompt than in training, and note if unknown."""

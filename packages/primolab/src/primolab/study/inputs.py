@@ -15,6 +15,7 @@ from qtcore.data.indicators import Indicators
 from qtcore.data.loading import Tables, read_tables
 from qtcore.data.panel import Panel
 from qtcore.errors import InputError
+from qtcore.execution.overlay import risk_on
 
 PORTFOLIO = "portfolio"
 
@@ -80,6 +81,7 @@ def read_inputs(
         with study.blamed(f"data.{name}"):
             part = panel.between(*period)
             tables.refuse_unusable(part, rules.window, period.end)
+            risk_on(part, rules)  # refuses now what the ledger would refuse after the training
             if len(part.dates) < 2:
                 raise InputError("The period has a single bar. At least two are needed.")
             if name == "test":
@@ -130,7 +132,8 @@ def _refuse_idle_accounts(test: Panel, per_ticker: bool) -> None:
         raise InputError("No ticker is a member in the period. Check the universe and its floors.")
     if per_ticker and not active.all():
         idle = ", ".join(np.array(test.tickers)[~active])
-        raise InputError(f"There is no bar of {idle} to trade. Name only the other tickers.")
+        when = "" if test.member.all() else " while it is a member"
+        raise InputError(f"There is no bar of {idle} to trade{when}. Name only the other tickers.")
 
 
 def _index_panel(inputs: Inputs, ticker: str) -> Panel:

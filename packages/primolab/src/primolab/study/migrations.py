@@ -10,7 +10,7 @@ MODEL_FILES_OF_FORMAT_1 = tuple(
     for name in ("agent.json", "weights.safetensors", "curve.csv", "tensorboard/events.out.*")
 )
 FILES_OF_FORMAT_1 = (
-    *("run.json", "report.html", "transfer.csv"),
+    *("run.json:features_from", "report.html", "transfer.csv"),
     *("metrics.csv", "equity.csv", "trades.csv", "comparisons.csv"),
     *(f"agents/{name}" for name in MODEL_FILES_OF_FORMAT_1),
 )

@@ -53,6 +53,8 @@ def make_market(
     if isinstance(reward, str):
         keys["reward"], reward = reward, None
     risk_free = keys.pop("risk_free", 0.0)
+    if isinstance(risk_free, int | float) and not -1 < risk_free < 1:
+        raise InputError(f"risk_free is a fraction, such as 0.05 for 5%, and not {risk_free}.")
     data = {name: keys.pop(name) for name in Sources.model_fields if name in keys}
     try:
         sources, rules = Sources(prices=prices, features=features, **data), market_rules(**keys)

@@ -49,14 +49,18 @@ def arrange_rates(table: pd.DataFrame, decisions: pd.DatetimeIndex) -> Floats:
             "Remove the other columns."
         )
     [name] = names
-    if "fraction" in name:
-        return _held(table, name, decisions, None)
-    if table[name].abs().max() < 1 and not pd.Index(names).str.match(IN_PERCENT)[0]:
+    largest, whole = table[name].abs().max(), 1 if "fraction" in name else 100
+    if largest >= whole:
+        raise InputError(
+            f"The rates of risk_free reach {largest:g}, which is 100% a year or more. "
+            'Give them in percent, or as fractions in a column named "fraction".'
+        )
+    if whole > 1 and largest < 1 and not pd.Index(names).str.match(IN_PERCENT)[0]:
         raise InputError(
             f"The rates of risk_free are all below 1, so they may be fractions or percent. "
             f'Rename the column {name} to "fraction" or to "percent".'
         )
-    return _held(table, name, decisions, None) / 100
+    return _held(table, name, decisions, None) / whole
 
 
 def _held(rows: pd.DataFrame, name: str, decisions: pd.DatetimeIndex, days: int | None) -> Floats:

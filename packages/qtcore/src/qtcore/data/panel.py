@@ -142,7 +142,8 @@ class Panel:
         if not warm.any():
             raise InputError(
                 f"From {self.dates[0]:%Y-%m-%d} to {self.dates[-1]:%Y-%m-%d} there is no bar of "
-                f"{', '.join(self.tickers[:5])} with enough history to warm up the indicators. "
+                f"{', '.join(self.tickers[:5])}{'' if self.member.all() else ' as a member'} "
+                "with enough history to warm up the indicators. "
                 "Give more prices, choose another period, or drop the ticker."
             )
         return replace(self, first=self.first + int(warm.argmax()))

@@ -4,10 +4,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from qtcore.arrays import Floats
+from qtcore.arrays import Flags, Floats
 from qtcore.data.panel import Panel
 from qtcore.data.trailing import turbulence
-from qtcore.errors import unknown_name
+from qtcore.errors import InputError, unknown_name
 from qtcore.execution.state import Accounts
 from qtcore.execution.terms import DUST, Terms
 
@@ -24,18 +24,30 @@ def with_turbulence(panel: Panel) -> Panel:
     return replace(panel, context=context, context_names=[*panel.context_names, TURBULENCE])
 
 
+def risk_on(panel: Panel, terms: Terms) -> Flags:
+    """(T, N) for the rows that are traded: where `risk_off` does not call for cash."""
+    rows = slice(panel.first, None)
+    if not (switch := terms.risk_off):
+        return np.ones(panel.listed[rows].shape, bool)
+    if (name := switch.column.lower()) not in panel.context_names:
+        raise unknown_name("risk_off column", name, {*panel.context_names, TURBULENCE})
+    level = panel.context[:, :, panel.context_names.index(name)]
+    known = ~np.isnan(level).all(axis=1)
+    expired = (np.logical_or.accumulate(known) & ~known & panel.eligible.any(axis=1))[rows]
+    if expired.any() and name != TURBULENCE:
+        raise InputError(
+            f"risk_off has no current {name} on {panel.dates[expired][0]:%Y-%m-%d}. Complete the "
+            "context, or set context_days under [data] if its values hold for longer."
+        )
+    return ~(level[rows] > switch.above)
+
+
 class Overlay:
     """Aims at `volatility_target` within `max_exposure`, and holds cash while risk is off."""
 
     def __init__(self, panel: Panel, terms: Terms) -> None:
         self.terms, self.first = terms, panel.first
-        self.invested = np.ones(panel.listed[panel.first :].shape, bool)
-        if switch := terms.risk_off:
-            if (name := switch.column.lower()) not in panel.context_names:
-                raise unknown_name("risk_off column", name, {*panel.context_names, TURBULENCE})
-            level = panel.context[panel.first :, :, panel.context_names.index(name)]
-            self.invested = ~(level > switch.above)
-        self.invested &= panel.member[panel.first :]
+        self.invested = risk_on(panel, terms) & panel.member[panel.first :]
         if terms.volatility_target:
             self.target = terms.volatility_target / panel.periods_per_year**0.5
             self.returns = np.nan_to_num(panel.last_price[1:] / panel.last_price[:-1] - 1)

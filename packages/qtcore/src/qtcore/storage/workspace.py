@@ -59,7 +59,7 @@ def resumable(
         Fill `out` itself and delete nothing, for outputs that name each other's paths.
     unlisted
         Patterns for the files of such a folder from before inventories were kept. The first is
-        the file that marks it as Primo's.
+        the file that marks it as Primo's, as "name" or as "name:words that it must hold".
     """
     out = out.resolve()
     root = out.with_name(f".{out.name}.unfinished")
@@ -109,8 +109,11 @@ def refuse_loss(out: Path, force: bool, unlisted: Sequence[str] = ()) -> None:
     present, ours = _files(out), {INVENTORY}
     if (out / INVENTORY).is_file():
         ours.update(_inventory(out))
-    elif unlisted and (out / unlisted[0]).is_file():
-        ours.update(str(path.relative_to(out)) for name in unlisted for path in out.glob(name))
+    elif _is_marked(out, unlisted):
+        patterns = (entry.partition(":")[0] for entry in unlisted)
+        ours.update(
+            path.relative_to(out).as_posix() for pattern in patterns for path in out.glob(pattern)
+        )
     for name in present:
         if name not in ours and PurePosixPath(name).name != LITTER:
             raise InputError(
@@ -118,9 +121,17 @@ def refuse_loss(out: Path, force: bool, unlisted: Sequence[str] = ()) -> None:
             )
 
 
+def _is_marked(out: Path, unlisted: Sequence[str]) -> bool:
+    """Other tools write a run.json or a trials.csv too, so such a name alone proves nothing."""
+    if not unlisted:
+        return False
+    name, _, words = unlisted[0].partition(":")
+    return (out / name).is_file() and words.encode() in (out / name).read_bytes()
+
+
 def _refuse_foreign(out: Path, force: bool, unlisted: Sequence[str]) -> None:
     refuse_overwrite(out, force)
-    ours = any((out / name).exists() for name in [INVENTORY, *unlisted[:1]])
+    ours = (out / INVENTORY).exists() or _is_marked(out, unlisted)
     if not ours and (out.is_file() or _files(out)):
         raise InputError(f"--force would overwrite your own files in {out}. Name another folder.")
 

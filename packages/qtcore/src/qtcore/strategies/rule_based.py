@@ -10,6 +10,8 @@ from qtcore.strategies.history import History, Strategy
 
 # A ticker without a bar for this long is taken to be gone, and no cash waits for it.
 GONE_AFTER = 5
+# A joiner is bought only once, so it waits until there is cash for this much of an equal part.
+SMALLEST_ENTRY = 0.1
 MONTHS_PER_YEAR = 12
 # Older closes weigh less than a rounding error in MACD's slowest average.
 MACD_MEMORY = 500
@@ -19,15 +21,20 @@ MEAN_VARIANCE_MIN_BARS = 30
 
 def buy_and_hold() -> Strategy:
     """Split the cash equally and never sell. A ticker's part waits for its first bar."""
+    members_change = False
 
     def strategy(history: History) -> Floats | None:
+        nonlocal members_change
+        members_change |= not history.member.all()
         waiting = (history.weights == 0) & history.member
         if not (waiting & history.listed).any():
             return None
         recent_bar = np.isfinite(history.candles.close[-GONE_AFTER:]).any(axis=0)
         waiting &= recent_bar | np.isnan(history.close[-1])
         part = (1 - history.weights.sum()) / waiting.sum()
-        if not history.member.all():  # a joiner takes no more than its part of what leavers freed
+        if members_change:  # a joiner takes no more than its part of what leavers freed
+            if part < SMALLEST_ENTRY * _equal_part(history):
+                return None
             part = min(part, _equal_part(history))
         return np.where(waiting & history.listed, part, np.nan)
 
