@@ -365,6 +365,12 @@ def test_the_command_prints_a_table_or_json(primo, run):
     printed = json.loads(primo(*command, "--session", DAY, "--seed", 1, "--json").out)
     assert printed["session"] == DAY
     assert printed["orders"] == expected.orders.to_dict("records") != []
+    after = {name: n + expected.shares.get(name, 0) for name, n in [("SIM1", 10), ("SIM2", 5)]}
+    assert printed["positions"] == {name: shares for name, shares in after.items() if shares}
+    price = expected.features["last_price"]
+    value = 9_000 + 10 * price["SIM1"] + 5 * price["SIM2"]
+    weights = {name: shares * price[name] / value for name, shares in printed["positions"].items()}
+    assert printed["target_weights"] == pytest.approx(weights)
     table = primo(*command, "--session", DAY, "--seed", 1).out
     assert all(word in table for word in [DAY, "sentiment", *map(str, expected.shares.values())])
 

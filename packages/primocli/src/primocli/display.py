@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from primolab.evaluation.results import Results
     from primolab.experiments.comparing import Comparison
     from primolab.grading.results import Grade
+    from primolab.live.decision import Decision
 
 # A file or a pipe has no width to fit, and a script that reads it wants whole lines.
 UNLIMITED = 10_000
@@ -61,6 +62,18 @@ def show_grade(grade: "Grade") -> None:
     console = _console()
     _lines(console, ["", *grade.answers])
     _lines(console, grade.warnings, "yellow")
+
+
+def show_decision(decision: "Decision") -> None:
+    """The orders, with the target weights and the positions that they lead to."""
+    seeds = f"; seed(s) {', '.join(map(str, decision.seeds))}" if decision.seeds else ""
+    trained = f"; trained to {decision.trained_through}" if decision.trained_through else ""
+    print(f"Session {decision.session}; {decision.strategy}{seeds}{trained}\n")
+    if not decision.shares:
+        print("No orders.")
+    if len(table := decision.positions.reset_index()):
+        percent = {"target_weight": "{:.2%}".format}
+        print(table.to_string(index=False, formatters=percent, float_format="{:.10g}".format))
 
 
 def print_table(table: "pd.DataFrame") -> None:

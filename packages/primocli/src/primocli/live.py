@@ -7,14 +7,24 @@ from typing import Annotated
 
 import typer
 
+from primocli.display import show_decision
 from primocli.options import (
+    Accept,
     AllowUnknownPrompt,
+    AsJson,
     Companies,
     Context,
     DayTokens,
+    LatestFeatures,
+    LatestNews,
+    LatestPrices,
+    NewsModel,
+    OneSeed,
     RunFolder,
     SchemaFile,
+    Skip,
     Soft,
+    StrategyName,
     Timezone,
     Universe,
     number,
@@ -24,21 +34,6 @@ from qtcore.errors import InputError, require_extra
 
 app = typer.Typer()
 
-Prices = Annotated[
-    Path | None, typer.Option(help="The latest prices. By default, the study's own files.")
-]
-Features = Annotated[
-    list[Path] | None, typer.Option(help="The latest features. Repeat it for several files.")
-]
-Accept = Annotated[
-    list[str] | None,
-    typer.Option(
-        help="A finding of the price checks to go on with.", metavar="'CHECK, TICKER, DAY'"
-    ),
-]
-News = Annotated[Path | None, typer.Option(help="Or the latest articles, for --model to score.")]
-Model = Annotated[str | None, typer.Option(help="A hub name, or a model's or adapter's folder.")]
-
 
 @app.command()
 def decide(
@@ -46,24 +41,19 @@ def decide(
     cash: Annotated[
         str, typer.Option(help="The cash, or each ticker's account's as A=500,B=900.", metavar="N")
     ],
-    prices: Prices = None,
-    features: Features = None,
-    news: News = None,
-    model: Model = None,
+    prices: LatestPrices = None,
+    features: LatestFeatures = None,
+    news: LatestNews = None,
+    model: NewsModel = None,
     holdings: Annotated[
         str, typer.Option(help="The shares held, negative if short.", metavar="A=10,B=5")
     ] = "",
     session: Annotated[
         str | None, typer.Option(help="By default, the next session.", metavar="DAY")
     ] = None,
-    strategy: Annotated[
-        str | None,
-        typer.Option(help="Any strategy of the run. By default, its agent.", metavar="NAME"),
-    ] = None,
-    seed: Annotated[int | None, typer.Option(help="One seed's agent, and not all.")] = None,
-    skip: Annotated[
-        str, typer.Option(help="Tickers to leave alone, such as halted ones.", metavar="A,B")
-    ] = "",
+    strategy: StrategyName = None,
+    seed: OneSeed = None,
+    skip: Skip = "",
     lot: Annotated[
         float | None, typer.Option(help="Order in lots of so many shares; 0 gives fractions.")
     ] = None,
@@ -72,7 +62,7 @@ def decide(
     context: Context = None,
     companies: Companies = None,
     timezone: Timezone = None,
-    as_json: Annotated[bool, typer.Option("--json", help="Print JSON, not a table.")] = False,
+    as_json: AsJson = False,
 ) -> None:
     """Print one session's orders from a saved run. No order is placed."""
     import primolab
@@ -102,14 +92,7 @@ def decide(
     if as_json:
         print(json.dumps(decision.as_json(), indent=2))
         return
-    seeds = f"; seed(s) {', '.join(map(str, decision.seeds))}" if decision.seeds else ""
-    trained = f"; trained to {decision.trained_through}" if decision.trained_through else ""
-    print(f"Session {decision.session}; {decision.strategy}{seeds}{trained}\n")
-    print(
-        decision.orders.to_string(index=False, float_format="{:.10g}".format)
-        if decision.shares
-        else "No orders."
-    )
+    show_decision(decision)
     seen = decision.features.rename_axis(None)
     wide = len(seen) > len(seen.columns)
     print("", (seen if wide else seen.T).to_string(float_format="{:.6g}".format), sep="\n")
@@ -122,10 +105,10 @@ def serve(
     host: Annotated[
         str, typer.Option(help="Any address but loopback needs a token in PRIMO_TOKEN.")
     ] = "127.0.0.1",
-    prices: Prices = None,
-    features: Features = None,
-    news: News = None,
-    model: Model = None,
+    prices: LatestPrices = None,
+    features: LatestFeatures = None,
+    news: LatestNews = None,
+    model: NewsModel = None,
     schema: SchemaFile = None,
     soft: Soft = False,
     allow_unknown_prompt: AllowUnknownPrompt = False,

@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from primocli import audit, compare, data, grade, language, live, papers, studies
+from primocli import audit, compare, data, grade, language, live, paper, papers, studies
 from qtcore.errors import InputError
 
 app = typer.Typer(
@@ -14,7 +14,7 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-for commands in (data, language, grade, audit, studies, compare, live, papers):
+for commands in (data, language, grade, audit, studies, compare, live, paper, papers):
     app.add_typer(commands.app)
 
 

@@ -59,6 +59,35 @@ UseCache = Annotated[
     bool, typer.Option("--cache/--no-cache", help="Keep answers, and reuse those kept before.")
 ]
 
+# Of the commands that decide a session:
+LatestPrices = Annotated[
+    Path | None, typer.Option(help="The latest prices. By default, the study's own files.")
+]
+LatestFeatures = Annotated[
+    list[Path] | None, typer.Option(help="The latest features. Repeat it for several files.")
+]
+Accept = Annotated[
+    list[str] | None,
+    typer.Option(
+        help="A finding of the price checks to go on with.", metavar="'CHECK, TICKER, DAY'"
+    ),
+]
+LatestNews = Annotated[
+    Path | None, typer.Option(help="Or the latest articles, for --model to score.")
+]
+NewsModel = Annotated[
+    str | None, typer.Option(help="A hub name, or a model's or adapter's folder.")
+]
+StrategyName = Annotated[
+    str | None,
+    typer.Option(help="Any strategy of the run. By default, its agent.", metavar="NAME"),
+]
+OneSeed = Annotated[int | None, typer.Option(help="One seed's agent, and not all.")]
+Skip = Annotated[
+    str, typer.Option(help="Tickers to leave alone, such as halted ones.", metavar="A,B")
+]
+AsJson = Annotated[bool, typer.Option("--json", help="Print JSON, not a table.")]
+
 
 def given(**options: Any) -> dict[str, Any]:
     """The options that were not left out."""

@@ -12,6 +12,11 @@ from .grading.results import Grade as Grade
 from .live.decision import Decision as Decision
 from .live.desk import Desk as Desk
 from .live.desk import decide as decide
+from .paper.account import move_account as move_account
+from .paper.account import start_account as start_account
+from .paper.report.folder import report_account as report_account
+from .paper.step import PaperStep as PaperStep
+from .paper.step import step_account as step_account
 from .reproductions import reproduce as reproduce
 from .study.definition import Study as Study
 from .study.definition import load_study as load_study

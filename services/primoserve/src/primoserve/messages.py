@@ -43,6 +43,8 @@ class DecisionReply(BaseModel):
     session: date
     strategy: str
     orders: list[Order]
+    target_weights: dict[str, float] = Field(description="Of the positions, at the last prices.")
+    positions: dict[str, int | float] = Field(description="The shares once the orders have filled.")
     features: dict[str, dict[str, float | None]] = Field(description="What each ticker showed.")
     seeds: list[int]
     trained_through: date | None

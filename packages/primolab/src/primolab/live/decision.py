@@ -1,10 +1,21 @@
 """The answer to a request for orders."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import date
 from typing import Any
 
 import pandas as pd
+
+from qtcore.arrays import Floats
+
+DECIMALS = 9
+
+
+def by_ticker(tickers: Sequence[str], amounts: Floats) -> dict[str, float]:
+    """The amounts that are not 0, with whole ones as integers."""
+    rounded = zip(tickers, amounts.round(DECIMALS).tolist(), strict=True)
+    return {name: int(size) if size.is_integer() else size for name, size in rounded if size}
 
 
 @dataclass(frozen=True)
@@ -15,6 +26,10 @@ class Decision:
     ----------
     shares
         What to buy, or to sell if negative, for each ticker that trades.
+    resulting
+        The shares of each ticker that is held once the orders have filled.
+    weights
+        The target weights: what share of the account each of those is, at the last prices.
     seen
         Each ticker's last price, indicators, news and context.
     trained_through
@@ -24,6 +39,8 @@ class Decision:
     session: date
     strategy: str
     shares: dict[str, float]
+    resulting: dict[str, float]
+    weights: dict[str, float]
     seen: dict[str, dict[str, float | None]]
     seeds: list[int]
     trained_through: date | None
@@ -34,6 +51,12 @@ class Decision:
         return pd.DataFrame(self.shares.items(), columns=["ticker", "shares"])
 
     @property
+    def positions(self) -> pd.DataFrame:
+        """The `order`, `target_weight` and resulting `position` of each ticker traded or held."""
+        columns = {"order": self.shares, "target_weight": self.weights, "position": self.resulting}
+        return pd.DataFrame(columns, dtype=float).fillna(0).sort_index().rename_axis("ticker")
+
+    @property
     def features(self) -> pd.DataFrame:
         return pd.DataFrame.from_dict(self.seen, orient="index").rename_axis("ticker")
 
@@ -42,6 +65,8 @@ class Decision:
             "session": self.session.isoformat(),
             "strategy": self.strategy,
             "orders": [{"ticker": name, "shares": size} for name, size in self.shares.items()],
+            "target_weights": self.weights,
+            "positions": self.resulting,
             "features": self.seen,
             "seeds": self.seeds,
             "trained_through": self.trained_through and self.trained_through.isoformat(),

@@ -7,15 +7,13 @@ from typing import Any
 import numpy as np
 
 from primolab.live import session as calendar
-from primolab.live.decision import Decision
+from primolab.live.decision import Decision, by_ticker
 from primolab.live.holdings import Cash, check_holdings, share_cash
 from primolab.live.latest import Briefing, LatestData
-from primolab.live.prices import refuse_cold
 from primolab.live.refusals import StalePrices, about, some
-from primolab.live.seats import Seat, choose, choose_seeds
+from primolab.live.seats import Seat, choose, choose_seeds, take_seats
 from primolab.store.saved import SavedRun
 from primolab.study.extensions import Extensions
-from primolab.study.inputs import accounts_of
 from primolab.study.lineup import Contestant, Role
 from qtcore.arrays import Floats
 from qtcore.clock import Day
@@ -128,10 +126,15 @@ class Desk:
         orders, notes = self._orders(seats, cash, shares, lot)
         if contestant.role is Role.AGENT:
             notes += run.manifest.refit_notes(briefing.session)
+        tickers, prices = briefing.panel.tickers, np.nan_to_num(briefing.panel.last_price[-1])
+        resulting = shares + [orders.get(ticker, 0) for ticker in tickers]
+        value = shares @ prices + (sum(cash.values()) if isinstance(cash, Mapping) else cash)
         return Decision(
             session=briefing.session,
             strategy=contestant.name,
             shares=orders,
+            resulting=by_ticker(tickers, resulting),
+            weights=by_ticker(tickers, resulting * prices / value),
             seen=briefing.seen,
             seeds=seeds,
             trained_through=next(iter(seats.values())).trained_through,
@@ -140,18 +143,7 @@ class Desk:
 
     def _seats(self, briefing: Briefing, one: Contestant, seeds: list[int]) -> dict[str, Seat]:
         if (key := (one.name, *seeds)) not in briefing.seats:
-            run, panel = self.run, briefing.panel
-            if one.learner.trains:
-                with about("prices"):
-                    refuse_cold(panel, run.rules.window)
-                with about("session"):
-                    run.manifest.refuse_seen(briefing.session)
-            accounts = accounts_of(panel.tickers, run.rules.per_ticker)
-            with about("features"):
-                briefing.seats[key] = {
-                    account: Seat(run, one, account, seeds, panel, tickers)
-                    for account, tickers in accounts.items()
-                }
+            briefing.seats[key] = take_seats(self.run, one, seeds, briefing.panel, briefing.session)
         return briefing.seats[key]
 
     def _brief(

@@ -11,7 +11,7 @@ import pandas as pd
 from pydantic import ValidationError
 
 from primolab.live.news import Articles, check_features, open_scorer, origins_of
-from primolab.live.prices import known_tables, price_faults
+from primolab.live.prices import absent_tickers, known_tables, price_faults
 from primolab.live.refusals import TooEarly, about, some
 from primolab.live.seats import Seat
 from primolab.live.session import check_session, first_session_seen
@@ -28,7 +28,7 @@ from qtcore.errors import InputError, invalid_settings, unknown_name
 
 SESSIONS_KEPT = 4
 FILES = {"prices", "features", "universe", "context", "timezone"}
-ARTICLES = {"news", "model", "companies"}
+ARTICLES = {"news", "model", "companies", "scored"}
 
 
 @dataclass(frozen=True)
@@ -40,6 +40,7 @@ class Briefing:
     seen: dict[str, dict[str, float | None]]
     notes: list[str]
     unsound: dict[int, InputError]  # by column, why a ticker's last price cannot be trusted
+    tables: Tables  # what the panel was laid out from
     seats: dict[tuple[Any, ...], dict[str, Seat]] = field(default_factory=dict)
 
     def refuse_unsound(self, held: Flags) -> None:
@@ -85,6 +86,12 @@ class LatestData:
         self._index_tables = cache(lambda ticker: index_tables(study, ticker, **files))
         self.brief = lru_cache(SESSIONS_KEPT)(self._brief)
 
+    def without_a_bar(self, session: pd.Timestamp, index: str | None) -> list[str]:
+        """The tickers that lack the session's last bar, because they are halted or delisted."""
+        with about("prices"):
+            tables = self._index_tables(index) if index else self._tables
+            return absent_tickers(tables, session, self.clock)
+
     def _take_news(self, given: dict[str, Any]) -> None:
         manifest, study = self.manifest, self.manifest.study
         features, news = given.get("features"), given.get("news")
@@ -104,7 +111,9 @@ class LatestData:
             self._notes = manifest.check_origin(origins_of(features))
         elif news is not None and "model" in given:
             scorer = open_scorer(given["model"], manifest)
-            self._articles = Articles(news, scorer, given.get("companies"), manifest)
+            self._articles = Articles(
+                news, scorer, given.get("companies"), manifest, given.get("scored")
+            )
             self._notes = manifest.check_origin([scorer.provenance])
 
     def _brief(self, day: Day, skip: frozenset[str], news_bars: int, index: str | None) -> Briefing:
@@ -152,7 +161,7 @@ class LatestData:
         expired = np.isnan(panel.context[-1]).all(axis=0)
         if names := [name for name, gone in zip(panel.context_names, expired, strict=True) if gone]:
             notes.append(f"The context has no current {some(names)}: read as unknown. Update it.")
-        return Briefing(session.date(), panel, _seen(panel), notes, unsound)
+        return Briefing(session.date(), panel, _seen(panel), notes, unsound, tables)
 
     def _scored(
         self,
@@ -169,7 +178,12 @@ class LatestData:
         tickers = [ticker for ticker in tables.tickers if ticker not in skip]
         with about("news"):
             features = self._articles.score(tables, tickers, first, session)
-        today = features.groupby("ticker")["articles"].last()
+        if (oldest := self.clock.first_session([features["available_at"].min()])[0]) > first:
+            notes.append(
+                f"The agents remember news back to {first.date()}, and there is none before "
+                f"{oldest.date()}."
+            )
+        today = features.groupby("ticker")["articles"].last().reindex(tickers)
         if quiet := list(today.index[today == 0]):
             notes.append(f"No article about {some(quiet)} reached this session.")
         return replace(tables, feeds=[features])

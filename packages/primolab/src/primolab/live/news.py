@@ -15,7 +15,7 @@ from qtcore.data.coverage import refuse_uncovered
 from qtcore.data.loading import Tables
 from qtcore.data.panel import Panel
 from qtcore.errors import InputError
-from qtcore.reading import Source
+from qtcore.reading import Source, read_news
 from qtcore.storage.provenance import Provenance, provenance_of, read_provenance
 
 if TYPE_CHECKING:
@@ -24,15 +24,40 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Articles:
-    """Raw news, which is chosen and scored as it was for training."""
+    """Raw news, which is chosen and scored as it was for training.
+
+    `scored` has the features of earlier sessions, for an account that keeps them. Only later
+    sessions are scored then, and a ticker may be without news for any length of time.
+    """
 
     news: Source
     scorer: "Backend"
     companies: Source | None
     manifest: Manifest
+    scored: pd.DataFrame | None = None
 
     def score(self, tables: Tables, tickers: list[str], first: Any, last: Any) -> pd.DataFrame:
         """The features of `tickers` for the sessions from `first` to `last`."""
+        if self.scored is None:
+            return self._score(self.news, tables, tickers, first, last)
+        clock, zone = self.manifest.study.market.clock, tables.sources.timezone
+        news = read_news(self.news, timezone=zone, exchange=clock.exchange)
+        earlier = self.scored[self.scored["available_at"] < clock.decision_times([last])[0]]
+        first = min(clock.first_session([news["published_at"].min()])[0], last)
+        if len(earlier):
+            # Its last session is scored again, as news went on arriving after that decision.
+            first = max(first, clock.first_session([earlier["available_at"].max()])[0])
+            sessions = clock.first_session(news["published_at"])
+            news = news[sessions >= sessions[sessions <= first].max()]
+        if tables.universe is None:
+            always = {"ticker": tickers, "start_date": tables.prices["date"].min()}
+            tables = replace(tables, universe=pd.DataFrame(always).assign(end_date=None))
+        features = pd.concat([earlier, self._score(news, tables, tickers, first, last)])
+        return features.drop_duplicates(["ticker", "available_at"], keep="last", ignore_index=True)
+
+    def _score(
+        self, news: Source, tables: Tables, tickers: list[str], first: Any, last: Any
+    ) -> pd.DataFrame:
         from primogpt import score
 
         rules, origins = self.manifest.study.market, self.manifest.features_from
@@ -42,7 +67,7 @@ class Articles:
         if tables.universe is not None:
             selection["universe"] = tables.universe
         features = score(
-            self.news,
+            news,
             tables.prices,
             self.scorer,
             tickers=tickers,

@@ -52,6 +52,20 @@ def known_tables(
     return replace(tables, tickers=list(ends.index), prices=rebased(known), clock=clock)
 
 
+def absent_tickers(tables: Tables, session: pd.Timestamp, clock: Clock) -> list[str]:
+    """The tickers without the last bar that `session` may see. If most lack it, it is just late."""
+    if "date" not in tables.prices:
+        return []
+    needed = clock.shift(session, -clock.bar_lag)
+    ends = tables.prices[tables.prices["date"] <= needed].groupby("ticker")["date"].last()
+    if ends.empty:
+        return []
+    absent, recent = ends < needed, ends >= clock.shift(ends.max(), -STALE_SESSIONS)
+    if absent[recent].mean() > 0.5:
+        absent &= ~recent
+    return list(ends.index[absent])
+
+
 def price_faults(
     tables: Tables, panel: Panel, window: int, audit: AuditSettings
 ) -> dict[str, InputError]:

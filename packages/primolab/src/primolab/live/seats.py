@@ -1,13 +1,18 @@
 """A strategy of a run, made ready to decide one session for any holdings."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 from datetime import date
 from functools import lru_cache, partial
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
+from primolab.live.prices import refuse_cold
+from primolab.live.refusals import about
 from primolab.store.saved import SavedRun
+from primolab.study.inputs import accounts_of
 from primolab.study.lineup import Contestant
 from qtcore.arrays import Floats
 from qtcore.data.panel import Panel
@@ -46,8 +51,18 @@ def choose_seeds(contestant: Contestant, seed: int | None) -> list[int]:
     return [seed]
 
 
+class Past(NamedTuple):
+    """An account's `cash` (K,) and `shares` (K, N) before each of the K latest earlier rows."""
+
+    cash: Floats
+    shares: Floats
+
+
 class Seat:
-    """The trader of one account's `tickers`, for the session that is the last row of `whole`."""
+    """The trader of one account's `tickers`, for the session that is the last row of `whole`.
+
+    A trader with a memory starts with the test period, or with the account's `past` if it has one.
+    """
 
     def __init__(
         self,
@@ -57,6 +72,7 @@ class Seat:
         seeds: list[int],
         whole: Panel,
         tickers: list[str],
+        past: Past | None = None,
     ) -> None:
         manifest, panel, learner = run.manifest, whole.select(tickers), contestant.learner
         self.columns = pd.Index(whole.tickers).get_indexer(tickers)
@@ -66,10 +82,11 @@ class Seat:
         ends: list[date | None] = [*manifest.fold_ends, manifest.refit_end]
         self.trained_through = ends[fold] if learner.trains else None
         if not learner.memoryless:
-            tested = panel.schedule["first_session"].searchsorted(
-                pd.Timestamp(run.study.data.test.start)
-            )
-            first = int(min(max(tested, folds.searchsorted(fold)), first))
+            tested = pd.Timestamp(run.study.data.test.start)
+            start = panel.schedule["first_session"].searchsorted(tested)
+            start = first - len(past.cash) if past else start
+            first = int(min(max(start, folds.searchsorted(fold)), first))
+        self._past = past
         self.panel = panel = replace(panel, first=first)
         self._terms = run.rules.for_index() if contestant.index else run.rules.terms
         rows = range(first, len(panel))
@@ -83,14 +100,43 @@ class Seat:
 
     def orders(self, cash: float, shares: Floats, lot: float) -> Floats:
         """The orders (N,) that the strategy places for this cash and these holdings."""
+        return self.ask(cash, shares, lot)[1]
+
+    def ask(self, cash: float, shares: Floats, lot: float) -> tuple[Floats, Floats]:
+        """The orders as a back-test hands them to the ledger, and as cut at the last prices."""
         trader, ledger = self._kept or self._replayed(), self._ledger(lot)
         ledger = ledger.holding(cash, shares, ledger.length - 1)
-        listed = self.panel.listed[-1]
-        return ledger.placeable(trader(ledger), None if listed.all() else listed)[0]
+        wanted, listed = trader(ledger), self.panel.listed[-1]
+        return wanted[0], ledger.placeable(wanted, None if listed.all() else listed)[0]
 
     def _replayed(self) -> Trader:
         """A trader that has traded up to the session, so that its state is the back-test's."""
         trader, ledger = self._make_trader(), Ledger(self.panel, self._terms)
-        for _ in range(ledger.length - 1):
-            ledger.step(np.ascontiguousarray(trader(ledger), np.float64))
+        for row in range(ledger.length - 1):
+            if self._past:
+                cash, shares = (table[row + 1 - ledger.length] for table in self._past)
+                trader(ledger.holding(float(cash), shares[self.columns], row))
+            else:
+                ledger.step(np.ascontiguousarray(trader(ledger), np.float64))
         return trader
+
+
+def take_seats(
+    run: SavedRun,
+    contestant: Contestant,
+    seeds: list[int],
+    panel: Panel,
+    session: date,
+    pasts: Mapping[str, Past] | None = None,
+) -> dict[str, Seat]:
+    """A seat for each of the run's accounts, unless its models may not trade `session`."""
+    if contestant.learner.trains:
+        with about("prices"):
+            refuse_cold(panel, run.rules.window)
+        with about("session"):
+            run.manifest.refuse_seen(session)
+    with about("features"):
+        return {
+            name: Seat(run, contestant, name, seeds, panel, tickers, (pasts or {}).get(name))
+            for name, tickers in accounts_of(panel.tickers, run.rules.per_ticker).items()
+        }

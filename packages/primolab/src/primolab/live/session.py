@@ -28,21 +28,30 @@ def next_session(clock: Clock) -> tuple[pd.Timestamp, pd.Timestamp]:
     return sessions[coming - 1 + clock.bar_lag], opens[coming]
 
 
-def check_session(day: Day, rules: Rules, clock: Clock) -> pd.Timestamp:
-    """A session on which `rules` take a decision, and whose last bar can exist by now."""
+def as_session(day: Day) -> pd.Timestamp:
     try:
-        session = pd.Timestamp(date.fromisoformat(day) if isinstance(day, str) else day).normalize()
+        return pd.Timestamp(date.fromisoformat(day) if isinstance(day, str) else day).normalize()
     except ValueError:
         raise InputError(f"The session, {day!r}, is not a day. Write it like 2024-01-31.") from None
+
+
+def deciding_session(session: pd.Timestamp, rules: Rules, clock: Clock) -> pd.Timestamp:
+    """The session on which `rules` decide the bar that holds `session`."""
+    if rules.interval != "1w":
+        return session
+    week = session.to_period("W")
+    return clock.sessions(week.start_time, week.end_time)[clock.bar_lag - 1]
+
+
+def check_session(day: Day, rules: Rules, clock: Clock) -> pd.Timestamp:
+    """A session on which `rules` take a decision, and whose last bar can exist by now."""
+    session = as_session(day)
     if session not in clock.sessions():
         raise InputError(f"{session.date()} is not a session of {clock.exchange}. Choose one.")
-    if rules.interval == "1w":
-        week = session.to_period("W")
-        chosen = clock.sessions(week.start_time, week.end_time)[clock.bar_lag - 1]
-        if session != chosen:
-            raise InputError(
-                f"This run trades weekly bars, and decides that week on {chosen.date()} alone."
-            )
+    if session != (chosen := deciding_session(session, rules, clock)):
+        raise InputError(
+            f"This run trades weekly bars, and decides that week on {chosen.date()} alone."
+        )
     # A vendor's file can hold today's unfinished bar, which only a decision at the close may use.
     bar = clock.shift(session, -clock.bar_lag)
     moments = clock.closes if clock.bar_lag else clock.opens

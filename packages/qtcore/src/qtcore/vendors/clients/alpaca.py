@@ -42,11 +42,16 @@ _ACTIONS = ["forward_split", "reverse_split", "cash_dividend"]
 _FIELDS = {"o": "open", "h": "high", "l": "low", "c": "close", "v": "volume"}
 
 
-def open_client(kind: Any, **options: Any) -> Any:
-    """One of alpaca-py's clients, with the keys of the environment and a timeout."""
+def open_client(kind: Any, *, retries: bool = True, **options: Any) -> Any:
+    """One of alpaca-py's clients, with the keys of the environment and a timeout.
+
+    Its own `retries` repeat any request that meets a 429 or a 504, an order too.
+    """
     client = kind(*(required_key("Alpaca", variable) for variable in KEYS), **options)
     # The clients have no setting for a timeout, and would wait for ever.
     client._session.request = partial(client._session.request, timeout=TIMEOUT_SECONDS)
+    if not retries:
+        client._retry = 0
     return client
 
 
@@ -96,7 +101,9 @@ class Alpaca(PriceVendor, NewsVendor):
     def news(self, ticker: str, start: date, end: date) -> Iterator[Page]:
         from alpaca.data import NewsRequest
 
-        request = NewsRequest(symbols=_symbol(ticker), sort="asc", limit=50, **_times(start, end))
+        request = NewsRequest(
+            symbols=alpaca_symbol(ticker), sort="asc", limit=50, **_times(start, end)
+        )
         for listed in self._replies("v1beta1", "/news", request, "news"):
             with _unreadable_refused():
                 records = list(map(_article, listed or []))
@@ -130,7 +137,7 @@ class Alpaca(PriceVendor, NewsVendor):
     @_unreadable_refused()
     def _bars(self, tickers: Sequence[str], days: Span) -> dict[str, pd.DataFrame]:
         """Each ticker's bars as traded, with their adjusted close, splits and dividends."""
-        symbols, last_day = list(map(_symbol, tickers)), self._left_on.get(tickers[0])
+        symbols, last_day = list(map(alpaca_symbol, tickers)), self._left_on.get(tickers[0])
         # A symbol that left a universe may since have passed to another company.
         as_of = str(last_day) if last_day and last_day < today() else None
         traded = self._series(symbols, days, "raw", as_of)
@@ -223,7 +230,7 @@ class Alpaca(PriceVendor, NewsVendor):
             raise connection_failure(self.name, error, keys) from None
 
 
-def _symbol(ticker: str) -> str:
+def alpaca_symbol(ticker: str) -> str:
     """Alpaca writes BRK.B for Yahoo's BRK-B."""
     return ticker.replace("-", ".")
 

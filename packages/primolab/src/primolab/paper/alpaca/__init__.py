@@ -1,0 +1,1 @@
+"""Alpaca's paper service as an account's broker."""
