@@ -41,3 +41,10 @@ def inputs(tmp_path):
     newsroom.news(40).to_csv(tmp_path / "news.csv", index=False)
     newsroom.prices().to_csv(tmp_path / "prices.csv", index=False)
     return ["--news", tmp_path / "news.csv", "--prices", tmp_path / "prices.csv"]
+
+
+@pytest.fixture(scope="session")
+def tiny_encoder(tmp_path_factory):
+    from support.tiny_bert import build_tiny_bert
+
+    return build_tiny_bert(tmp_path_factory.mktemp("models") / "tiny-bert")

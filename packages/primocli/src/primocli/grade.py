@@ -58,7 +58,8 @@ def grade(
         str | None, typer.Option(help="Or a model, to score the articles of --labels.")
     ] = None,
     labels: Annotated[
-        list[Path] | None, typer.Option(help="Instruction data to compare with.")
+        list[Path] | None,
+        typer.Option(help="Instruction data, or a table of texts and sentiments."),
     ] = None,
     prices: Annotated[Path | None, typer.Option(help="Prices to test the features on.")] = None,
     universe: Universe = None,

@@ -43,6 +43,9 @@ Outlets = Annotated[
 KeepDuplicates = Annotated[
     bool, typer.Option("--keep-duplicates", help="Keep repeats of a headline within a session.")
 ]
+Anonymise = Annotated[
+    bool, typer.Option("--anonymise", help="Replace the ticker and the company's names.")
+]
 Server = Annotated[
     str | None,
     typer.Option(help="An OpenAI-compatible server. Its key is PRIMO_API_KEY.", metavar="URL"),
@@ -54,7 +57,8 @@ def label(
     news: News,
     prices: Prices,
     teacher: Annotated[
-        str, typer.Option(help="PROVIDER:MODEL, such as openai:gpt-4o, or a model at --server.")
+        str,
+        typer.Option(help="market, PROVIDER:MODEL such as openai:gpt-4o, or a model at --server."),
     ],
     out: Annotated[Path | None, typer.Option(help="The .json or .jsonl file to write.")] = None,
     schema: SchemaFile = None,
@@ -63,6 +67,10 @@ def label(
     universe: Universe = None,
     start: Start = None,
     end: End = None,
+    horizon: Annotated[
+        int,
+        typer.Option(min=0, help="With market, label the tradable return over so many sessions."),
+    ] = 0,
     tell_next_move: Annotated[
         bool, typer.Option("--tell-next-move", help="Tell the teacher how the session ended.")
     ] = False,
@@ -75,12 +83,13 @@ def label(
     outlets: Outlets = None,
     keep_duplicates: KeepDuplicates = False,
     companies: Companies = None,
+    anonymise: Anonymise = False,
     exchange: Exchange = "XNYS",
     timezone: Timezone = None,
     cache: UseCache = True,
     force: Force = False,
 ) -> None:
-    """Have a teacher model write instruction data."""
+    """Have a teacher model, or the market, write instruction data."""
     from primogpt.datasets.alpaca import check_examples_path
 
     if out is None and not dry_run:
@@ -93,6 +102,7 @@ def label(
         teacher,
         schema=schema,
         server=server,
+        horizon=horizon,
         tell_next_move=tell_next_move,
         day_tokens=day_tokens,
         concurrency=concurrency,
@@ -106,19 +116,28 @@ def label(
         outlets=split_names(outlets),
         keep_duplicates=keep_duplicates,
         companies=companies,
+        anonymise=anonymise,
         exchange=exchange,
         timezone=timezone,
     )
     counts = examples.summary
     _print_articles(counts)
+    if "calls" in counts:
+        _print_calls(counts, dry_run)
+    elif counts["unpriced"]:
+        print(f"{counts['unpriced']:,} days lack a price or a volatility, and were left out.")
+    if out and not dry_run:
+        primogpt.write_examples(examples, out, force)
+        kind = "model" if "calls" in counts else "market"
+        print(f"Wrote {len(examples):,} {kind}-labelled examples to {out}.")
+
+
+def _print_calls(counts: dict[str, int], dry_run: bool) -> None:
     cost = (
         "{calls:,} calls, with about {input_tokens:,} tokens in and {output_tokens:,} out; "
         "{cached:,} answers were already cached."
     ).format(**counts)
     print(f"Would make {cost}" if dry_run else f"Needed {cost}")
-    if out and not dry_run:
-        primogpt.write_examples(examples, out, force)
-        print(f"Wrote {len(examples):,} model-labelled examples to {out}.")
     if counts["failed"]:
         print(
             f"{counts['failed']:,} days got no valid answer and were left out. "
@@ -131,28 +150,34 @@ def label(
 def finetune(
     data: Annotated[list[Path], typer.Option(help="Alpaca files or folders.", metavar="FILE...")],
     model: Annotated[str, typer.Option(help="The base model: a hub name or a folder.")],
-    out: Annotated[Path, typer.Option(help="The adapter's folder.")],
+    out: Annotated[Path, typer.Option(help="The folder to write.")],
     more_data: Annotated[list[Path] | None, typer.Argument(hidden=True, metavar="")] = None,
     schema: SchemaFile = None,
     recipe: Annotated[
         str | None,
         typer.Option(help="A TOML file, cpu or llama-3.1-8b-a100. Default: by the hardware."),
     ] = None,
+    anonymise: Anonymise = False,
     force: Force = False,
 ) -> None:
-    """Fine-tune a model with QLoRA."""
+    """Fine-tune a language model with QLoRA, or an encoder into a small reader."""
     import pandas as pd
 
     from primocli.display import print_table
     from primogpt.training.processes import is_main_process
 
-    card = primogpt.finetune([*data, *(more_data or [])], model, out, recipe, force, schema=schema)
+    card = primogpt.finetune(
+        [*data, *(more_data or [])], model, out, recipe, force, schema=schema, anonymise=anonymise
+    )
     if not is_main_process():
         return
     dates = f" from {card.trained_from} to {card.trained_through}" if card.trained_from else ""
     print(f"Wrote {out}, trained on {card.examples:,} examples{dates}.")
     if card.validation:
-        print("Validation loss on {examples:,} examples: {loss:.3f}".format(**card.validation))
+        line = "Validation loss on {examples:,} examples: {loss:.3f}"
+        if "loss" not in card.validation:
+            line = "Validation on {examples:,} examples:"
+        print(line.format(**card.validation))
         if "agreement" in card.validation:
             print_table(pd.DataFrame.from_dict(card.validation["agreement"], orient="index"))
 
@@ -161,7 +186,9 @@ def finetune(
 def score(
     news: News,
     prices: Prices,
-    model: Annotated[str, typer.Option(help="A model or an adapter: its hub name or its folder.")],
+    model: Annotated[
+        str, typer.Option(help="A model, adapter, reader or classifier: its hub name or folder.")
+    ],
     out: Annotated[Path, typer.Option(help="The .csv, .jsonl or .parquet file to write.")],
     tickers: Tickers = None,
     universe: Universe = None,
@@ -175,7 +202,16 @@ def score(
     outlets: Outlets = None,
     keep_duplicates: KeepDuplicates = False,
     companies: Companies = None,
+    anonymise: Anonymise = False,
     server: Server = None,
+    yearly: Annotated[
+        Path | None,
+        typer.Option(
+            help="Score each year with --model fine-tuned on the earlier years of these labels.",
+            metavar="LABELS",
+        ),
+    ] = None,
+    recipe: Annotated[str | None, typer.Option(help="With --yearly, as for finetune.")] = None,
     served_name: Annotated[
         str | None, typer.Option(help="What --server calls the model, if not --model.")
     ] = None,
@@ -200,39 +236,47 @@ def score(
         raise InputError("Give either --server or --ray, not both.")
     if served_name and not server:
         raise InputError("--served-name is for a --server. Give its address too.")
-    with nullcontext() if ray is None else primolab.join_cluster(ray) as cluster:
-        options: dict[str, Any] = {
-            "schema": schema and Schema.load(schema),
-            "soft": soft,
-            "day_tokens": day_tokens,
-            "allow_unknown_prompt": allow_unknown_prompt,
-        }
-        scorer: primogpt.Backend
-        if cluster:
-            scorer = cluster.scorer(model, **options)
-        elif server:
-            scorer = primogpt.ServerScorer(
-                server, model, served_name=served_name, concurrency=concurrency, **options
-            )
-        else:
-            scorer = primogpt.Scorer(model, **options)
-        features = primogpt.score(
-            news,
-            prices,
-            scorer,
-            cache=cache,
-            tickers=split_names(tickers),
-            universe=universe,
-            start=start,
-            end=end,
-            fill=fill,
-            hours=hours,
-            outlets=split_names(outlets),
-            keep_duplicates=keep_duplicates,
-            companies=companies,
-            exchange=exchange,
-            timezone=timezone,
+    if yearly and (server or day_tokens or ray is not None):
+        raise InputError(
+            "--yearly trains and scores here. Leave out --server, --ray and --day-tokens."
         )
+    if recipe and not yearly:
+        raise InputError("--recipe is for --yearly. Leave it out.")
+    selection: dict[str, Any] = {
+        "tickers": split_names(tickers),
+        "universe": universe,
+        "start": start,
+        "end": end,
+        "fill": fill,
+        "hours": hours,
+        "outlets": split_names(outlets),
+        "keep_duplicates": keep_duplicates,
+        "companies": companies,
+        "anonymise": anonymise,
+        "exchange": exchange,
+        "timezone": timezone,
+    }
+    options: dict[str, Any] = {"schema": schema and Schema.load(schema), "soft": soft}
+    if yearly:
+        readers = out.with_name(f"{out.stem}-readers")
+        options |= {"recipe": recipe, "cache": cache, "force": force}
+        features = primogpt.score_yearly(
+            news, prices, model, yearly, readers, **options, **selection
+        )
+        print(f"Each year's reader is in {readers}.")
+    else:
+        options |= {"day_tokens": day_tokens, "allow_unknown_prompt": allow_unknown_prompt}
+        with nullcontext() if ray is None else primolab.join_cluster(ray) as cluster:
+            scorer: primogpt.Backend
+            if cluster:
+                scorer = cluster.scorer(model, **options)
+            elif server:
+                scorer = primogpt.ServerScorer(
+                    server, model, served_name=served_name, concurrency=concurrency, **options
+                )
+            else:
+                scorer = primogpt.Scorer(model, **options)
+            features = primogpt.score(news, prices, scorer, cache=cache, **selection)
     primogpt.write_features(features, out, force)
     counts = features.provenance.summary if features.provenance else {}
     _print_articles(counts)

@@ -19,4 +19,6 @@ from .prompts.days import TickerDay as TickerDay
 from .prompts.days import move_bin as move_bin
 from .training.exporting import export as export
 from .training.finetuning import finetune as finetune
+from .training.recipe import ReaderRecipe as ReaderRecipe
 from .training.recipe import Recipe as Recipe
+from .training.yearly import score_yearly as score_yearly

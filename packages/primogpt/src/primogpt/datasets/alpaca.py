@@ -10,9 +10,10 @@ from typing import Any, TypeAlias
 import pandas as pd
 from pydantic import AliasChoices, BaseModel, ConfigDict, Field, ValidationError, field_validator
 
+from primogpt.datasets.anonymity import anonymise, learn_names
 from primogpt.datasets.authors_prompt import is_authors_prompt, parse_authors_prompt
 from primogpt.prompts.answers import Scores, answer_text
-from primogpt.prompts.days import Article, TickerDay, move_bin
+from primogpt.prompts.days import ANONYMOUS, Article, TickerDay, move_bin
 from primogpt.prompts.parsing import check_answer, parse_answer
 from primogpt.prompts.template import day_text, instruction, parse_day, parse_instruction
 from qtcore.clock import Day
@@ -37,12 +38,15 @@ class Example(BaseModel):
     ticker: str | None = None
     date: datetime.date | None = None
     teacher: str | None = None
+    # Of a market label: the day of its last price, and the end of the labelling that made it.
+    known_on: datetime.date | None = None
+    labels_end: datetime.date | None = None
     # Set when the record is a day of news, which is then shown in Primo's prompt.
     day: TickerDay | None = Field(None, exclude=True)
     scores: Scores | None = Field(None, exclude=True)
     feature_schema: Schema | None = Field(None, exclude=True)
 
-    @field_validator("date", mode="before")
+    @field_validator("date", "known_on", "labels_end", mode="before")
     @classmethod
     def _iso_date(cls, date: object) -> object:
         if isinstance(date, str) and not re.match(r"\d{4}-\d\d-\d\d", date):
@@ -80,14 +84,21 @@ def make_example(
         raise InputError(f"{place} do not fit. Give them by name, or in this order: {schema}.")
     named: Any = scores if hasattr(scores, "keys") else zip(schema.features, scores, strict=True)
     try:
-        output = answer_text(check_answer(dict(named), schema), schema)
+        checked = check_answer(dict(named), schema)
     except ValidationError as error:
         raise invalid_settings(place, error) from None
+    return record_of(day, day.ticker, date, checked, teacher, schema)
+
+
+def record_of(
+    day: TickerDay, ticker: str, date: Day, scores: Scores, teacher: str | None, schema: Schema
+) -> dict[str, Any]:
+    """The record of a day, which may be anonymised, with scores that are on their scales."""
     return {
         "instruction": instruction(schema),
         "input": day_text(day),
-        "output": output,
-        "ticker": day.ticker,
+        "output": answer_text(scores, schema),
+        "ticker": ticker,
         "date": f"{pd.Timestamp(date):%Y-%m-%d}",
         "teacher": teacher,
     }
@@ -110,6 +121,18 @@ def read_examples(data: ExampleSource) -> list[Example]:
     return examples
 
 
+def is_plain_table(data: ExampleSource) -> bool:
+    """Whether the data is tables of another kind, and not instruction data."""
+    if isinstance(data, pd.DataFrame):
+        return "instruction" not in data.columns.astype(str).str.strip().str.lower()
+    items = data if isinstance(data, list | tuple) else [data]
+    files = [Path(item) for item in items if isinstance(item, str | Path) and Path(item).is_file()]
+    return 0 < len(files) == len(items) and not any(
+        path.suffix.lower() in SUFFIXES and re.search(rb'(?i)"\s*instruction', path.read_bytes())
+        for path in files
+    )
+
+
 def schema_of(examples: Sequence[Example], wanted: SchemaSource | None = None) -> Schema:
     """The one schema of the days of news among the examples. It must be any that is `wanted`."""
     found = list(dict.fromkeys(one.feature_schema for one in examples if one.feature_schema))
@@ -121,6 +144,25 @@ def schema_of(examples: Sequence[Example], wanted: SchemaSource | None = None) -
     schema = found[0] if found else Schema.load(wanted or PAPER_SCHEMA)
     schema.require(wanted, "the instruction data")
     return schema
+
+
+def anonymised(examples: Sequence[Example]) -> list[Example]:
+    """The examples with their companies hidden. Those without a date are taken to come first."""
+    sessions = [example.date or datetime.date.min for example in examples]
+    names = learn_names(
+        sorted(
+            (session, example.day.ticker, article.headline)
+            for session, example in zip(sessions, examples, strict=True)
+            if example.day
+            for article in example.day.articles
+        )
+    )
+    return [
+        example.model_copy(update={"day": anonymise(day, names.get((session, day.ticker), ()))})
+        if (day := example.day)
+        else example
+        for session, example in zip(sessions, examples, strict=True)
+    ]
 
 
 def check_examples_path(path: Path, force: bool) -> None:
@@ -209,7 +251,8 @@ def _example(record: object, place: str) -> Example:
             example.day, date = parse_authors_prompt(prompt)
             example.date = date or example.date
         if example.day:
-            example.ticker = example.day.ticker.upper()
+            if example.day.ticker != ANONYMOUS:
+                example.ticker = example.day.ticker.upper()
             example.feature_schema = schema or PAPER_SCHEMA
             example.scores = parse_answer(example.output, example.feature_schema)
     except ValidationError as error:

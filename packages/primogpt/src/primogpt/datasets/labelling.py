@@ -1,8 +1,8 @@
-"""Instruction data written by a teacher model."""
+"""Instruction data written by a teacher model, or by the market."""
 
 import json
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import takewhile
 from pathlib import Path
 from typing import Any
@@ -12,10 +12,12 @@ from langchain.chat_models import init_chat_model
 from langchain_core.language_models import BaseChatModel
 
 from primogpt.cache import Cache, open_cache
-from primogpt.datasets.alpaca import make_example
+from primogpt.datasets.alpaca import record_of
+from primogpt.datasets.market import MARKET_SCHEMA, MarketMoves, market_scores
+from primogpt.datasets.periods import check_period
 from primogpt.datasets.selection import select_days
-from primogpt.prompts.answers import Scores, answer_text, json_schema
-from primogpt.prompts.days import MOVES, TickerDay, move_bin
+from primogpt.prompts.answers import answer_text, json_schema
+from primogpt.prompts.days import MOVES, WITHHELD, TickerDay, move_bin
 from primogpt.prompts.template import (
     DEFAULT_DAY_TOKENS,
     day_text,
@@ -28,6 +30,7 @@ from qtcore.errors import InputError
 from qtcore.progress import progress_bar
 from qtcore.reading import Source
 from qtcore.schema import PAPER_SCHEMA, Schema, SchemaSource
+from qtcore.storage.provenance import MARKET
 
 HINDSIGHT = (
     "\n\nIn the next session the stock was {move}. Use that as context, but rate the news itself."
@@ -40,6 +43,7 @@ MAX_FAILED_DAYS = 5
 class _Lesson:
     """A day as the student will see it, and the question that the teacher is asked about it."""
 
+    ticker: str
     session: pd.Timestamp
     day: TickerDay
     question: str
@@ -88,6 +92,7 @@ def label(
     *,
     schema: SchemaSource | None = None,
     server: str | None = None,
+    horizon: int = 0,
     tell_next_move: bool = False,
     day_tokens: int = DEFAULT_DAY_TOKENS,
     concurrency: int = 8,
@@ -95,7 +100,7 @@ def label(
     dry_run: bool = False,
     **selection: Any,
 ) -> LabelTable:
-    """Have a teacher model label each ticker and session that has news.
+    """Have a teacher model, or the market, label each ticker and session that has news.
 
     Parameters
     ----------
@@ -103,8 +108,11 @@ def label(
         Files, folders or DataFrames.
     teacher, server
         A LangChain chat model, a name such as "openai:gpt-4o", or a model's name at `server`.
+        "market" labels each day with how its price reacted, from no price after `end`.
     schema
         The features to ask for, or their TOML file. By default, the paper's seven.
+    horizon
+        Have the market label with the return from the open to the open so many sessions later.
     tell_next_move
         Tell the teacher how the session ended, as the paper does. The record never holds that.
     day_tokens
@@ -121,11 +129,18 @@ def label(
     Returns
     -------
     LabelTable
-        A DataFrame of model-labelled Alpaca records, whose `summary` counts the articles, and the
-        calls and tokens that were needed.
+        A DataFrame of Alpaca records, whose `summary` counts the articles, and the calls
+        and tokens that were needed.
     """
     if selection.get("fill", "next-open") != "next-open":
         raise InputError("Labels are for decisions before the open. Leave out fill.")
+    if teacher == MARKET:
+        if server or tell_next_move:
+            raise InputError("--server and --tell-next-move are for a model. Leave them out.")
+        MARKET_SCHEMA.require(schema, "the market's labels")
+        return _label_by_market(news, prices, horizon, day_tokens, selection)
+    if horizon:
+        raise InputError("--horizon is for --teacher market. Leave it out.")
     schema = Schema.load(schema or PAPER_SCHEMA)
     selected = select_days(news, prices, **selection)
     fitted = [fit_day(day, day_tokens, estimate_tokens) for day in selected.days]
@@ -145,7 +160,9 @@ def label(
         answers = [] if dry_run else [(lesson, store.get(lesson.question)) for lesson in lessons]
 
     table = LabelTable(
-        _record(lesson, scores, source.name, schema) for lesson, scores in answers if scores
+        record_of(lesson.day, lesson.ticker, lesson.session, scores, source.name, schema)
+        for lesson, scores in answers
+        if scores
     )
     if table.empty and not dry_run:
         raise _no_answers(source.name, len(lessons))
@@ -153,13 +170,49 @@ def label(
     return table
 
 
+def _label_by_market(
+    news: Source, prices: Source, horizon: int, day_tokens: int, selection: dict[str, Any]
+) -> LabelTable:
+    if horizon < 0:
+        raise InputError(f"The horizon is {horizon}. Give a number of sessions, such as 5.")
+    selected = select_days(news, prices, **selection)
+    _, end = check_period(None, selection.get("end"))
+    options = {
+        key: selection[key] for key in ("universe", "exchange", "timezone") & selection.keys()
+    }
+    market = MarketMoves(prices, end=end, **options)
+    last_day = f"{end or market.sessions[-1]:%Y-%m-%d}"
+    fitted = [
+        fit_day(replace(day, move=WITHHELD), day_tokens, estimate_tokens) if day.articles else day
+        for day in selected.days
+    ]
+    rows = selected.rows[[bool(day.articles) for day in fitted]]
+    labelled = rows.join(market.of(rows, horizon)).dropna(subset="move")
+    if labelled.empty:
+        raise InputError(
+            "No session has both news and a move to label it with, which takes a month of earlier "
+            "prices. Widen the period or the filters, or add prices."
+        )
+    table = LabelTable(
+        record_of(fitted[n], ticker, session, market_scores(move), MARKET, MARKET_SCHEMA)
+        | {"known_on": f"{known_on:%Y-%m-%d}", "labels_end": last_day}
+        for n, ticker, session, move, known_on in labelled[
+            ["ticker", "session", "move", "known_on"]
+        ].itertuples()
+    )
+    counts = {"examples": len(table), "unpriced": len(rows) - len(table)}
+    table.summary = selected.summary(fitted) | counts
+    return table
+
+
 def _lessons(rows: pd.DataFrame, days: list[TickerDay], tell_next_move: bool) -> list[_Lesson]:
     lessons = []
-    for session, next_move, day in zip(rows["session"], rows["next_move"], days, strict=True):
+    columns = (rows[name] for name in ("ticker", "session", "next_move"))
+    for ticker, session, next_move, day in zip(*columns, days, strict=True):
         if not day.articles or (tell_next_move and math.isnan(next_move)):
             continue
         hindsight = HINDSIGHT.format(move=MOVES[str(move_bin(next_move))]) if tell_next_move else ""
-        lessons.append(_Lesson(session, day, day_text(day) + hindsight))
+        lessons.append(_Lesson(ticker, session, day, day_text(day) + hindsight))
     if not lessons:
         raise InputError("No session has news to label. Widen the period or the filters.")
     return lessons
@@ -200,11 +253,4 @@ def _no_answers(teacher: str, days: int) -> InputError:
     return InputError(
         f"{teacher} gave no valid scores for {days} days. Choose a teacher with structured "
         "output, or run the command again. The answers so far are kept."
-    )
-
-
-def _record(lesson: _Lesson, scores: Scores, teacher: str, schema: Schema) -> dict[str, Any]:
-    day = lesson.day
-    return make_example(
-        day.ticker, lesson.session, day.move, day.articles, scores, teacher, day.company, schema
     )

@@ -14,22 +14,23 @@ def read_bars(
     prices: Source,
     tickers: list[str],
     clock: Clock,
-    timezone: str | None = None,
-    since: pd.Timestamp | None = None,
+    timezone: str | None,
+    period: tuple[pd.Timestamp, pd.Timestamp | None],
     all_needed: bool = True,
 ) -> tuple[dict[str, pd.DataFrame], Clock]:
     """Each ticker's adjusted `open`, `close` and `move` from the close before, and their clock.
 
     There is a row for every session from its first bar to its last, NaN where a bar is missing.
     The clock has the sessions that only the prices know. A faulty row is refused, unless it is
-    older than the move that a decision on the day `since` sees. Unless `all_needed`, a ticker
-    without prices is left out.
+    older than the move that the first decision of `period` sees, or later than its end. Unless
+    `all_needed`, a ticker without prices is left out.
     """
     frame, faults = screen_prices(
         prices, tickers=tickers if all_needed else None, timezone=timezone, exchange=clock.exchange
     )
     frame, faults = (table[table["ticker"].isin(tickers)] for table in (frame, faults))
-    used = faults if since is None else faults[faults["date"] >= clock.shift(since, -2)]
+    first, last = period
+    used = faults[faults["date"].between(clock.shift(first, -2), last or pd.Timestamp.max)]
     if len(used):
         raise InputError(used["message"].iloc[0])
     if "date" not in frame:

@@ -2,18 +2,21 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, partial
+from itertools import compress
 from typing import Any, get_args
 
 import pandas as pd
 
+from primogpt.datasets import anonymity
 from primogpt.datasets.companies import facts_at, read_companies
 from primogpt.datasets.filters import Hours, mark_dropped
 from primogpt.datasets.moves import bars_around, read_bars
 from primogpt.datasets.periods import RequestedPeriod, check_period
 from primogpt.prompts.days import Article, TickerDay, move_bin
 from qtcore import read_universe
+from qtcore.arrays import Flags
 from qtcore.clock import Clock, Day, Fill, first_decision
 from qtcore.errors import InputError, unknown_name
 from qtcore.progress import console
@@ -33,6 +36,11 @@ class Selection:
     days: list[TickerDay]
     settings: dict[str, Any]
     counts: dict[str, int]
+
+    def only(self, kept: Flags) -> "Selection":
+        """Some of the days. The counts stay those of the whole."""
+        rows = self.rows[kept].reset_index(drop=True)
+        return replace(self, rows=rows, days=list(compress(self.days, kept)))
 
     def summary(self, fitted: Sequence[TickerDay]) -> dict[str, int]:
         """The counts, with what the token budget made of the articles that passed the filters."""
@@ -67,6 +75,7 @@ def select_days(
     outlets: Sequence[str] | None = None,
     keep_duplicates: bool = False,
     companies: Source | None = None,
+    anonymise: bool = False,
 ) -> Selection:
     """One ticker-day for each ticker and session, with the news since the decision before.
 
@@ -89,6 +98,8 @@ def select_days(
         Keep a headline that the same ticker-day already has.
     companies
         A table of `ticker`, `as_of` and any facts about the company.
+    anonymise
+        Replace the ticker and the company's names, and leave out its facts.
 
     Returns
     -------
@@ -104,7 +115,9 @@ def select_days(
     articles = read_news(news, tickers=wanted, timezone=timezone, exchange=exchange)
     since = first or articles["published_at"].min().tz_localize(None).normalize()
     names = sorted(set((articles if spells is None else spells)["ticker"]))
-    bars, clock = read_bars(prices, names, clock, timezone, since, all_needed=spells is None)
+    bars, clock = read_bars(
+        prices, names, clock, timezone, (since, last), all_needed=spells is None
+    )
     if clock.round_the_clock:  # such a market has no hours outside trading
         hours = "all"
     facts = None if companies is None else read_companies(companies, timezone, exchange)
@@ -137,7 +150,10 @@ def select_days(
     if companies is not None:
         _name_tickers_without_facts(days, source_name(companies))
 
-    rows = pd.concat(tables, ignore_index=True).sort_values(["session", "ticker"])
+    rows = pd.concat(tables, ignore_index=True)
+    if anonymise:
+        days = _anonymised(days, rows["session"], articles)
+    rows = rows.sort_values(["session", "ticker"])
     settings = {
         "exchange": exchange,
         "fill": fill,
@@ -145,6 +161,7 @@ def select_days(
         "outlets": outlets,
         "keep_duplicates": keep_duplicates,
         "companies": facts is not None,
+        "anonymise": anonymise,
     }
     return Selection(
         rows.reset_index(drop=True), [days[n] for n in rows.index], settings, dict(counts)
@@ -181,6 +198,19 @@ def _days(
     day = cache(partial(TickerDay, ticker))
     parts = zip(rows["move"].tolist(), _newest_first(articles, decisions), about, strict=True)
     return [day(move_bin(move), tuple(items), company) for move, items, company in parts]
+
+
+def _anonymised(
+    days: list[TickerDay], sessions: pd.Series, articles: pd.DataFrame
+) -> list[TickerDay]:
+    """Names are learned from all earlier articles, whatever the period and the filters."""
+    known = articles[["session", "ticker", "headline"]].dropna().sort_values("session")
+    names = anonymity.learn_names(known.itertuples(index=False, name=None))
+    quiet = cache(anonymity.anonymise)
+    return [
+        anonymity.anonymise(day, names[session, day.ticker]) if day.articles else quiet(day)
+        for session, day in zip(sessions, days, strict=True)
+    ]
 
 
 def _coverage(sessions: dict[str, pd.DatetimeIndex], days: list[TickerDay]) -> dict[str, int]:

@@ -1,15 +1,24 @@
 """How well scores agree with labels."""
 
 from collections.abc import Collection
+from functools import partial
 from itertools import compress
 from pathlib import Path
-from typing import Unpack
+from typing import Unpack, cast
 
 import numpy as np
 import pandas as pd
 
-from primogpt.datasets.alpaca import Example, ExampleSource, read_examples, schema_of
+from primogpt.datasets.alpaca import (
+    Example,
+    ExampleSource,
+    anonymised,
+    is_plain_table,
+    read_examples,
+    schema_of,
+)
 from primogpt.grading.scope import Scope, clock_of, features_in, period_of
+from primogpt.grading.sentiments import grade_sentiments, read_sentiments
 from primogpt.inference.backend import Backend
 from primogpt.inference.scoring import as_scorer, score_days
 from qtcore.arrays import Flags
@@ -56,17 +65,31 @@ def grade_model(
     model, schema, soft, day_tokens, cache, allow_unknown_prompt
         As for `score` and `Scorer`.
     labels
-        Instruction data, as files or examples.
+        Instruction data, as files or examples, or a plain table of texts and sentiments.
     **scope
         `tickers`, `universe`, `start` and `end` choose among the examples.
 
     Returns
     -------
-    A row for each feature, and their `mean`.
+    A row for each feature, and their `mean`. For a plain table, the accuracy and F1 of each
+    feature that has a sign.
     """
+    scorer_of = partial(
+        as_scorer, model, soft, day_tokens, allow_unknown_prompt=allow_unknown_prompt
+    )
+    if is_plain_table(labels):
+        if any(scope.get(name) is not None for name in ("tickers", "universe", "start", "end")):
+            raise InputError("A plain table is graded whole. Leave out the tickers and dates.")
+        sentiments = read_sentiments(cast(Source, labels))
+        return grade_sentiments(scorer_of(schema), sentiments, cache)
     examples = _labelled(labels, scope)
     schema = schema_of(examples, schema)
-    scorer = as_scorer(model, soft, day_tokens, schema, allow_unknown_prompt=allow_unknown_prompt)
+    scorer = scorer_of()
+    # A classifier of sentiment alone can be held to the paper's seven. Others must have the schema.
+    if not scorer.schema.features.items() <= schema.features.items():
+        scorer = scorer_of(schema)
+    if scorer.provenance.anonymised:
+        examples = anonymised(examples)
     days = [scorer.fit(example.day) for example in examples if example.day]
     scores, _ = score_days(days, scorer, cache)
     truth = pd.DataFrame([example.scores for example in examples], columns=schema.names)
@@ -95,6 +118,8 @@ def grade_labels(
     -------
     A row for each feature, and their `mean`.
     """
+    if is_plain_table(labels):
+        raise InputError("A table of texts has no sessions to match with features. Give --model.")
     scores = _by_session(features, scope)
     examples = _labelled(labels, {})
     schema = schema_of(examples, schema)

@@ -2,11 +2,13 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 import pandas as pd
 
+from primogpt.datasets.anonymity import anonymise
 from primogpt.prompts.answers import Scores
-from primogpt.prompts.days import TickerDay
+from primogpt.prompts.days import WITHHELD, TickerDay
 from qtcore.schema import Schema
 from qtcore.storage.provenance import Provenance
 
@@ -22,6 +24,13 @@ class Backend(ABC):
     @property
     def schema(self) -> Schema:
         return self.provenance.feature_schema
+
+    def shown(self, day: TickerDay) -> TickerDay:
+        """The day without what the model's training left out: the last move, or the company."""
+        if not day.articles:
+            return day
+        day = day if self.provenance.shows_move else replace(day, move=WITHHELD)
+        return anonymise(day) if self.provenance.anonymised else day
 
     @abstractmethod
     def fit(self, day: TickerDay) -> TickerDay:

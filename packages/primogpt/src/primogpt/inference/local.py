@@ -4,10 +4,12 @@ from collections import deque
 from collections.abc import Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from pathlib import Path
+from typing import Any
 
 import torch
 
 from primogpt.inference.backend import Backend
+from primogpt.inference.classifying import Classifier
 from primogpt.inference.decoding import Decoder, decoder_for
 from primogpt.inference.plain_decoding import PlainDecoder
 from primogpt.models.hardware import all_devices, describe, is_out_of_memory
@@ -15,7 +17,9 @@ from primogpt.models.loading import load_model
 from primogpt.models.source import ModelSource
 from primogpt.prompts.answers import Scores
 from primogpt.prompts.days import TickerDay
+from primogpt.prompts.passages import PassageEncoder
 from primogpt.prompts.template import DEFAULT_DAY_TOKENS
+from primogpt.prompts.tokens import Encoder
 from qtcore.errors import InputError
 from qtcore.progress import console
 from qtcore.schema import SchemaSource
@@ -27,12 +31,14 @@ GPU_BATCH_TOKENS = 65_536
 
 
 class Scorer(Backend):
-    """A base model or an adapter. Its weights are loaded once, when first needed.
+    """A language model, an adapter, a small reader or a text classifier.
+
+    Its weights are loaded once, when first needed.
 
     Parameters
     ----------
     model
-        The hub name or the folder of a model or an adapter.
+        The hub name or the folder.
     schema
         The features to ask for, or their TOML file. By default, those that the model was trained
         on, or else the paper's seven.
@@ -65,7 +71,9 @@ class Scorer(Backend):
         self.source = ModelSource(model, schema)
         if not allow_unknown_prompt:
             self.source.require_known_prompt()
-        self.encoder = self.source.encoder
+        self.encoder: Encoder | PassageEncoder = (
+            self.source.passages if self.source.is_classifier else self.source.encoder
+        )
         self.soft = soft
         named = [device] if isinstance(device, str | torch.device) else device
         self.devices = [torch.device(name) for name in named] if named else all_devices()
@@ -76,7 +84,7 @@ class Scorer(Backend):
         on_cpu = self.device.type == "cpu"
         self.batch_tokens = batch_tokens or (CPU_BATCH_TOKENS if on_cpu else GPU_BATCH_TOKENS)
         self.provenance = self.source.provenance(str(self.dtype), soft, self.day_tokens)
-        self._decoders: dict[int, Decoder | PlainDecoder] = {}
+        self._decoders: dict[int, Decoder | PlainDecoder | Classifier] = {}
 
     def load(self) -> "Scorer":
         """Read the weights now, so that the first request does not wait for them."""
@@ -84,7 +92,7 @@ class Scorer(Backend):
         return self
 
     def fit(self, day: TickerDay) -> TickerDay:
-        return self.encoder.fit(day, self.day_tokens)
+        return self.encoder.fit(self.shown(day), self.day_tokens)
 
     def plan(self, days: Sequence[TickerDay]) -> list[list[TickerDay]]:
         """Fitted days in batches of similar length, each within the token budget.
@@ -143,17 +151,21 @@ class Scorer(Backend):
             days = [day for day in days if day not in scores]
         return scores
 
-    def _decoder(self, number: int) -> Decoder | PlainDecoder:
+    def _decoder(self, number: int) -> Decoder | PlainDecoder | Classifier:
         if number not in self._decoders:
             device = self.devices[number]
             console.print(f"Loading {self.source.name} on {describe(device, self.dtype)}.")
             model = load_model(self.source, device, self.dtype)
-            try:
-                decoder = decoder_for(model, self.encoder, self.soft, self.day_tokens)
-            except (RuntimeError, MemoryError) as error:
-                raise _too_long() if is_out_of_memory(error) else error from None
-            self._decoders[number] = decoder
+            self._decoders[number] = self._decoder_of(model)
         return self._decoders[number]
+
+    def _decoder_of(self, model: Any) -> Decoder | PlainDecoder | Classifier:
+        if isinstance(self.encoder, PassageEncoder):
+            return Classifier(model, self.source.heads, self.soft)
+        try:
+            return decoder_for(model, self.encoder, self.soft, self.day_tokens)
+        except (RuntimeError, MemoryError) as error:
+            raise _too_long() if is_out_of_memory(error) else error from None
 
     def _halve(self, rows: int, row_tokens: int) -> None:
         if rows == 1:

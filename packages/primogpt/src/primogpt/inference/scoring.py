@@ -42,7 +42,7 @@ def score(
     news, prices
         Files, folders or DataFrames.
     model
-        A hub name, a model's or adapter's folder, or a scorer that is already set up.
+        A hub name, the folder of a model, adapter or reader, or a scorer that is already set up.
     schema, soft, day_tokens
         As for `Scorer`.
     cache
@@ -55,8 +55,13 @@ def score(
     FeatureTable
         A DataFrame whose `provenance` holds the model's record and the counts of articles.
     """
-    selected = select_days(news, prices, **selection)
     scorer = as_scorer(model, soft, day_tokens, schema)
+    if scorer.provenance.anonymised:
+        selection["anonymise"] = True
+    return score_selection(select_days(news, prices, **selection), scorer, cache)
+
+
+def score_selection(selected: Selection, scorer: Backend, cache: str | Path | bool) -> FeatureTable:
     fitted = [scorer.fit(day) for day in selected.days]
     scores, asked = score_days(fitted, scorer, cache)
     counts = {"prompts_scored": asked, "prompts_cached": len(scores) - asked}

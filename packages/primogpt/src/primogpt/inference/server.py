@@ -95,7 +95,7 @@ class ServerScorer(Backend):
         self._count = source.encoder.count if source else estimate_tokens
 
     def fit(self, day: TickerDay) -> TickerDay:
-        return fit_day(day, self.day_tokens, self._count)
+        return fit_day(self.shown(day), self.day_tokens, self._count)
 
     def batches(self, days: Sequence[TickerDay]) -> Iterator[dict[TickerDay, Scores]]:
         answers = self._by_tokens(days, self._encoder) if self._encoder else self._by_chat(days)

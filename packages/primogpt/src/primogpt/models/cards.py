@@ -1,4 +1,4 @@
-"""`primo.json`: what an adapter or an exported model was made from."""
+"""`primo.json`: what an adapter, a small reader or an exported model was made from."""
 
 import hashlib
 import re
@@ -44,6 +44,8 @@ class ModelCard(BaseModel):
     knowledge_cutoff: date | None = None
     prompt_version: str = PROMPT_VERSION
     feature_schema: Schema = PAPER_SCHEMA
+    shows_move: bool = True
+    anonymised: bool = False
     day_tokens: int | None = None
     tickers: list[str] = []
     teachers: list[str] = []

@@ -5,8 +5,10 @@ from typing import Any
 
 import torch
 import transformers
+from safetensors.torch import load_file
 
 from primogpt.models.hardware import free_bytes, require_memory
+from primogpt.models.heads import HEADS_FILE, SmallReader
 from primogpt.models.source import ModelSource, quiet, reading
 from qtcore.errors import InputError
 
@@ -57,9 +59,33 @@ def attach_adapter(source: ModelSource, base: Any) -> Any:
 
 def load_model(source: ModelSource, device: torch.device, dtype: torch.dtype) -> Any:
     """The model ready to score. An adapter stays unmerged, as 16 bits would round it away."""
+    if source.is_reader:
+        return _load_reader(source, device, dtype)
+    if source.is_classifier:
+        return _load_classifier(source, device, dtype)
     if not source.adapter:
         return load_base(source, device, dtype, nf4=False)
     return attach_adapter(source, load_trained_base(source, device, dtype)).get_base_model()
+
+
+def _load_reader(source: ModelSource, device: torch.device, dtype: torch.dtype) -> SmallReader:
+    body = source.load(transformers.AutoModel, dtype=dtype, device_map={"": device})
+    reader = SmallReader(body, source.card.feature_schema)
+    with reading(source.name):
+        reader.heads.load_state_dict(load_file(source.base_folder / HEADS_FILE))
+    return reader.eval()
+
+
+def _load_classifier(source: ModelSource, device: torch.device, dtype: torch.dtype) -> Any:
+    model, report = source.load(
+        transformers.AutoModelForSequenceClassification,
+        output_loading_info=True,
+        dtype=dtype,
+        device_map={"": device},
+    )
+    if missing := sorted(report["missing_keys"]):
+        raise InputError(f"{source.base} lacks {missing[0]}. Give a classifier that is trained.")
+    return attach_adapter(source, model).get_base_model() if source.adapter else model
 
 
 def expand(model: Any) -> Any:

@@ -16,7 +16,9 @@ from safetensors import SafetensorError
 
 from primogpt.models.cards import CARD, ModelCard, knowledge_cutoff
 from primogpt.models.hardware import best_dtype, precise_dtype
+from primogpt.models.heads import HEADS_FILE, Head, reader_heads, stock_heads
 from primogpt.models.identity import ADAPTER_CONFIG, identity, version_1_identity
+from primogpt.prompts.passages import PassageEncoder
 from primogpt.prompts.tokens import Encoder
 from qtcore.errors import InputError
 from qtcore.schema import PAPER_SCHEMA, Schema, SchemaSource
@@ -26,7 +28,8 @@ from qtcore.storage.provenance import Provenance
 class ModelSource:
     """A model or an adapter, by its hub name or its folder.
 
-    One that Primo trained keeps its schema. Any other is asked `schema`, or the paper's.
+    One that Primo trained keeps its schema, and a classifier has that of its labels. Any other
+    is asked `schema`, or the paper's.
     """
 
     def __init__(self, name: str | Path, schema: SchemaSource | None = None) -> None:
@@ -50,16 +53,52 @@ class ModelSource:
                 f"The model in {self.base} has changed since {name} was trained on it. Put the "
                 "earlier files back, or train again."
             )
+        asked = schema or PAPER_SCHEMA
+        self.heads: list[Head] = []
+        if self.is_reader and card:
+            self.heads = reader_heads(card.feature_schema)
+        elif self.is_classifier:
+            asked, self.heads = stock_heads(self.config, self.name)
         self.card = card or ModelCard(
             base_model=self.base,
             base_revision=self.revision,
             knowledge_cutoff=knowledge_cutoff(self.base),
-            feature_schema=Schema.load(schema or PAPER_SCHEMA),
+            feature_schema=Schema.load(asked),
+            shows_move=not self.is_classifier,
         )
         self.card.feature_schema.require(schema, self.name)
 
+    @property
+    def is_classifier(self) -> bool:
+        """Whether the model gives labels in place of text, as a small reader does."""
+        designs = self.config.architectures or ()
+        return self.is_reader or any(name.endswith("SequenceClassification") for name in designs)
+
+    @property
+    def is_reader(self) -> bool:
+        return self.trained_by_primo and (self.base_folder / HEADS_FILE).is_file()
+
+    @property
+    def is_encoder(self) -> bool:
+        """Whether fine-tuning it gives a small reader, and not an adapter."""
+        reads_both_ways = type(self.config) in transformers.MODEL_FOR_MASKED_LM_MAPPING
+        return self.is_classifier or (
+            reads_both_ways and not getattr(self.config, "is_decoder", False)
+        )
+
+    @cached_property
+    def passages(self) -> PassageEncoder:
+        return PassageEncoder(self.load(transformers.AutoTokenizer), self.context)
+
     @cached_property
     def encoder(self) -> Encoder:
+        if self.is_classifier:
+            raise InputError(f"{self.name} is a classifier, which takes no --server. Leave it out.")
+        if self.is_encoder:
+            raise InputError(
+                f"{self.name} is an encoder without a trained head, so it gives no scores. Train "
+                "it with `primo finetune`."
+            )
         return Encoder(self.load(transformers.AutoTokenizer), self.card.feature_schema)
 
     @property
@@ -83,7 +122,7 @@ class ModelSource:
 
         `fastest` is the best of a device that is on another machine.
         """
-        if not self.is_export or self.config.dtype == torch.bfloat16:
+        if not self.is_export or self.is_classifier or self.config.dtype == torch.bfloat16:
             return fastest or best_dtype(device)
         return precise_dtype(device) if self.config.dtype == torch.float16 else torch.float32
 
@@ -169,7 +208,7 @@ def _folder(name: str, revision: str | None = None) -> Path:
     """A folder with the model's settings and card, and with its weights if it is an adapter."""
     if Path(name).is_dir():
         return Path(name).resolve()
-    wanted = ["config.json", CARD, ADAPTER_CONFIG, "adapter_model.*", "tokenizer.model"]
+    wanted = ["config.json", CARD, HEADS_FILE, ADAPTER_CONFIG, "adapter_model.*", "tokenizer.model"]
     with reading(name), disable_progress_bars():
         return Path(snapshot_download(name, revision=revision, allow_patterns=wanted))
 

@@ -16,6 +16,10 @@ MOVES = {"U0": "flat"} | {
     for size, span in [*((n, f"{n - 1}-{n}") for n in range(1, 6)), ("5+", "more than 5")]
 }
 
+# The move of a day whose prompt holds no price, and the ticker and name of a hidden company.
+WITHHELD = "withheld"
+ANONYMOUS = "COMPANY"
+
 # The opening bracket of "<|eot_id|>", "</s>" or "[INST]".
 _CONTROL_TOKEN = re.compile(r"<(?=[|\uff5c/\w][^\s<>]*>)|\[(?=/?[A-Z_]+\])")
 
@@ -66,7 +70,7 @@ class TickerDay:
     company: str = ""
 
     def __post_init__(self) -> None:
-        if self.move is not None and self.move not in MOVES:
+        if self.move not in MOVES and self.move not in (None, WITHHELD):
             raise InputError(f"{self.move!r} is not a move. Use move_bin(0.013), which gives 'U2'.")
         object.__setattr__(self, "ticker", clean(self.ticker, 40))
         object.__setattr__(self, "articles", tuple(self.articles))

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from functools import lru_cache
 
-from primogpt.prompts.days import MOVES, Article, TickerDay
+from primogpt.prompts.days import MOVES, WITHHELD, Article, TickerDay
 from qtcore.errors import InputError
 from qtcore.schema import PAPER_SCHEMA, Schema
 
@@ -23,10 +23,10 @@ _QUESTION = re.compile(r"(\w+) (-?\d) to (-?\d): (.+)")
 
 _DAY = re.compile(
     r"Stock: (?P<ticker>.*)\n(?:Company: (?P<company>.*)\n)?"
-    r"(?P<news>(?:- .*\n(?:> .*\n)?)*)Last move: (?P<move>.*)"
+    r"(?P<news>(?:- .*\n(?:> .*\n)?)*)(?:Last move: (?P<move>.*)\n)?"
 )
 _ARTICLE = re.compile(r"- (.*)\n(?:> (.*)\n)?")
-_BINS = {words: name for name, words in MOVES.items()} | {"unknown": None}
+_BINS = {words: name for name, words in MOVES.items()} | {"unknown": None, None: WITHHELD}
 
 
 @lru_cache
@@ -60,13 +60,15 @@ def day_text(day: TickerDay) -> str:
     """The part of the prompt that changes from day to day."""
     company = f"Company: {day.company}\n" if day.company else ""
     news = "".join(_headline(item.headline) + _summary(item.summary) for item in day.articles)
+    if day.move == WITHHELD:
+        return f"Stock: {day.ticker}\n{company}{news}".removesuffix("\n")
     move = MOVES[day.move] if day.move else "unknown"
     return f"Stock: {day.ticker}\n{company}{news}Last move: {move}"
 
 
 def parse_day(text: str) -> TickerDay | None:
     """The inverse of `day_text`, or None for any other text."""
-    found = _DAY.fullmatch(text)
+    found = _DAY.fullmatch(text + "\n")
     if not found or found["move"] not in _BINS:
         return None
     articles = tuple(Article(*parts) for parts in _ARTICLE.findall(found["news"]))

@@ -1,20 +1,19 @@
-"""QLoRA fine-tuning, from instruction data to an adapter's folder."""
+"""Fine-tuning, from instruction data to the folder of an adapter or a small reader."""
 
 import gc
 import hashlib
 import json
 import shutil
-from collections.abc import Sequence
 from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
-from primogpt.datasets.alpaca import Example, ExampleSource, read_examples, schema_of
-from primogpt.grading.labels import grade_model
+from primogpt.datasets.alpaca import Example, ExampleSource, anonymised, read_examples, schema_of
 from primogpt.models.cards import CARD, ModelCard
 from primogpt.prompts.template import DEFAULT_DAY_TOKENS, day_text
 from primogpt.prompts.tokens import Encoder
+from primogpt.training.examples import coverage, split_examples, validate
 from primogpt.training.job import FinetuningJob, encode_example
 from primogpt.training.processes import (
     is_main_process,
@@ -23,10 +22,11 @@ from primogpt.training.processes import (
     process_count,
     run_job,
 )
-from primogpt.training.recipe import CPU_RECIPE, GPU_RECIPE, Recipe
+from primogpt.training.recipe import CPU_RECIPE, GPU_RECIPE, ReaderRecipe, Recipe, RecipeSource
 from qtcore.errors import InputError, require_extra, unknown_name
 from qtcore.progress import console
-from qtcore.schema import SchemaSource
+from qtcore.schema import Schema, SchemaSource
+from qtcore.storage.provenance import MARKET
 from qtcore.storage.workspace import refuse_loss, resumable
 
 if TYPE_CHECKING:
@@ -41,12 +41,13 @@ def finetune(
     data: ExampleSource,
     model: str | Path,
     out: str | Path,
-    recipe: Recipe | str | Path | None = None,
+    recipe: RecipeSource | None = None,
     force: bool = False,
     *,
     schema: SchemaSource | None = None,
+    anonymise: bool = False,
 ) -> ModelCard:
-    """Train an adapter for a model on Alpaca data.
+    """Train a QLoRA adapter for a language model, or a small reader from an encoder.
 
     An interrupted run resumes from its last checkpoint if it is started again with the same data,
     model and recipe. Under `accelerate launch`, the processes share each batch.
@@ -58,13 +59,16 @@ def finetune(
     model
         The base model's hub name or folder.
     out
-        The adapter's folder.
+        The folder to write.
     recipe
         A recipe, its TOML file or its name. By default the paper's on a GPU, and "cpu" elsewhere.
+        An encoder takes a `ReaderRecipe` or its file.
     force
         Replace an earlier adapter.
     schema
         The schema that the data must have. By default, the one in its instruction.
+    anonymise
+        Replace each ticker and its company's names. The model then scores in the same way.
 
     Returns
     -------
@@ -75,18 +79,78 @@ def finetune(
     refuse_loss(out, force, ADAPTER_FILES)
     examples = read_examples(data)
     schema = schema_of(examples, schema)
+    examples = anonymised(examples) if anonymise else examples
+    join_processes()
+    source = _trainable_source(model, out)
+    if source.is_encoder:
+        return _train_reader(examples, schema, source, out, ReaderRecipe.load(recipe), force)
+    if isinstance(recipe, ReaderRecipe):
+        raise InputError(f"{model} is not an encoder. Give a Recipe in place of the ReaderRecipe.")
     if recipe is not None and not isinstance(recipe, Recipe):
         recipe = Recipe.load(recipe)
+    return _train_adapter(examples, schema, source, out, recipe, force)
 
+
+def _train_reader(
+    examples: list[Example],
+    schema: Schema,
+    source: "ModelSource",
+    out: Path,
+    recipe: ReaderRecipe,
+    force: bool,
+) -> ModelCard:
+    import numpy as np
+
+    from primogpt.models.hardware import best_device
+    from primogpt.training.readers import ReaderTrainer
+
+    if process_count() > 1:
+        raise InputError("A small reader trains in one process. Start it without a launcher.")
+    if other := next((example for example in examples if not example.day), None):
+        raise InputError(
+            f"The example {other.instruction[:40]!r} is not a day of news with its scores, and an "
+            "encoder can learn nothing else. Give data from `primo label`, or PrimoGPT's own."
+        )
+    device, passages = best_device(), source.passages
+    training, validation = split_examples(examples, recipe)
+    day_tokens = min(recipe.day_tokens, passages.room(source.context))
+    rows = [passages.tail(passages.fit(one.day, day_tokens)) for one in training if one.day]
+    labels = [example.scores for example in training]
+    trainer = ReaderTrainer(schema, rows, np.array(labels, float), recipe)
+    card = _new_card(source, schema, training, day_tokens, quantised=False)
+    console.print(
+        f"Training {source.name} as a small reader of {schema} on {device}, on "
+        f"{len(training):,} examples, and validating on {len(validation):,}."
+    )
+    method = {"engine": "transformers", "recipe": recipe.model_dump()}
+    work = fingerprint(source.fingerprint, method, schema.model_dump(), rows, labels)
+    with resumable(out, work, force, unlisted=ADAPTER_FILES) as workspace:
+        loss = trainer.train(source, device, workspace.folder, workspace.scratch)
+        passages.tokenizer.save_pretrained(workspace.folder)
+        card.training = method | {"steps": len(trainer.batches), "training_loss": loss}
+        card.write(workspace.folder)
+        if validation:
+            card.validation = validate(workspace.folder, validation, str(device), soft=True)
+            card.write(workspace.folder)
+    return card
+
+
+def _train_adapter(
+    examples: list[Example],
+    schema: Schema,
+    source: "ModelSource",
+    out: Path,
+    recipe: Recipe | None,
+    force: bool,
+) -> ModelCard:
     from primogpt.models.hardware import best_device, describe, require_memory
 
-    join_processes()
     device = best_device()
     recipe = recipe or Recipe.load(GPU_RECIPE if device.type == "cuda" else CPU_RECIPE)
     recipe = recipe.shared_among(process_count())
     unsloth = uses_unsloth(recipe, on_gpu=device.type == "cuda")
     training, validation = split_examples(examples, recipe)
-    source = _trainable_source(model, recipe, out)
+    _check_modules(recipe, list(source.layers()))
     encoder = Encoder(source.encoder.tokenizer, schema)
     dtype, quantised = source.dtype(device), not source.is_export
     require_memory(source.base, source.weight_bytes(dtype, quantised), device)
@@ -102,16 +166,7 @@ def finetune(
         "processes": process_count(),
         "recipe": recipe.model_dump(),
     }
-    card = ModelCard(
-        base_model=source.name,
-        base_revision=source.revision,
-        base_weights=None if source.revision else source.fingerprint,
-        quantised_base=quantised,
-        knowledge_cutoff=source.card.knowledge_cutoff,
-        feature_schema=schema,
-        day_tokens=day_tokens,
-        **_coverage(training, source.card),
-    )
+    card = _new_card(source, schema, training, day_tokens, quantised)
     job_in = partial(FinetuningJob, source.name, recipe, unsloth, quantised, rows[0], rows[1])
     if not is_main_process():
         run_job(job_in(main_process_folder(None)))
@@ -122,7 +177,7 @@ def finetune(
         f"{len(training):,} examples, and validating on {len(validation):,}.\n"
         f"Recipe: {recipe.summary(process_count())}."
     )
-    work = hashlib.sha256(json.dumps([source.fingerprint, method, rows]).encode()).hexdigest()
+    work = fingerprint(source.fingerprint, method, rows)
     with resumable(out, work, force, unlisted=ADAPTER_FILES) as workspace:
         job = job_in(main_process_folder(workspace.scratch))
         losses = run_job(job)
@@ -134,12 +189,35 @@ def finetune(
         shutil.copytree(job.adapter, workspace.folder, ignore=empty, dirs_exist_ok=True)
         card.write(workspace.folder)
         if validation:
-            card.validation = {"loss": loss} | _validate(workspace.folder, validation, str(device))
+            # The likeliest reaction to almost any news is none, which says nothing of a model.
+            soft = MARKET in card.teachers
+            card.validation = {"loss": loss} | validate(
+                workspace.folder, validation, str(device), soft
+            )
             card.write(workspace.folder)
     return card
 
 
-def _trainable_source(model: str | Path, recipe: Recipe, out: Path) -> "ModelSource":
+def fingerprint(*work: object) -> str:
+    return hashlib.sha256(json.dumps(work, default=str).encode()).hexdigest()
+
+
+def _new_card(
+    source: "ModelSource", schema: Schema, training: list[Example], day_tokens: int, quantised: bool
+) -> ModelCard:
+    return ModelCard(
+        base_model=source.name,
+        base_revision=source.revision,
+        base_weights=None if source.revision else source.fingerprint,
+        quantised_base=quantised,
+        knowledge_cutoff=source.card.knowledge_cutoff,
+        feature_schema=schema,
+        day_tokens=day_tokens,
+        **coverage(training, source.card),
+    )
+
+
+def _trainable_source(model: str | Path, out: Path) -> "ModelSource":
     """The base model. All that scoring would refuse later is refused before any training."""
     from primogpt.models.source import ModelSource
 
@@ -151,7 +229,6 @@ def _trainable_source(model: str | Path, recipe: Recipe, out: Path) -> "ModelSou
             f"{out} holds the base model, which the adapter needs. Choose another name."
         )
     source.require_trainable()
-    _check_modules(recipe, list(source.layers()))
     return source
 
 
@@ -181,59 +258,3 @@ def uses_unsloth(recipe: Recipe, on_gpu: bool) -> bool:
         require_extra("unsloth", "unsloth")
         return True
     return recipe.engine == "auto" and on_gpu and find_spec("unsloth") is not None
-
-
-def split_examples(examples: list[Example], recipe: Recipe) -> tuple[list[Example], list[Example]]:
-    """Training and validation examples. Validation takes whole tickers, or else the last dates.
-
-    Examples without dates are taken to be in order of time.
-    """
-    if recipe.validation_tickers:
-        known = {example.ticker for example in examples if example.ticker}
-        for ticker in set(recipe.validation_tickers) - known:
-            raise unknown_name("validation ticker", ticker, known)
-        held = [example.ticker in recipe.validation_tickers for example in examples]
-    else:
-        share = recipe.validation_share
-        dates = sorted({example.date for example in examples if example.date})
-        undated = [n for n, example in enumerate(examples) if not example.date]
-        last = {item for part in (dates, undated) for item in _last_share(part, share)}
-        held = [(example.date or n) in last for n, example in enumerate(examples)]
-    if all(held):
-        raise InputError("validation_tickers leaves nothing to train on. Name fewer tickers.")
-    training = [example for example, out in zip(examples, held, strict=True) if not out]
-    return training, [example for example, out in zip(examples, held, strict=True) if out]
-
-
-def _last_share(items: Sequence[Any], share: float) -> Sequence[Any]:
-    return items[len(items) - int(share * len(items)) :]
-
-
-def _coverage(examples: list[Example], base: ModelCard) -> dict[str, Any]:
-    """What the examples cover, added to what the base model was already tuned on."""
-    known = [example.date for example in examples] + [base.trained_from, base.trained_through]
-    dates = list(filter(None, known))
-    return {
-        "examples": base.examples + len(examples),
-        "undated_examples": base.undated_examples + sum(not example.date for example in examples),
-        "tickers": sorted({*base.tickers, *filter(None, (item.ticker for item in examples))}),
-        "teachers": sorted({*base.teachers, *filter(None, (item.teacher for item in examples))}),
-        "trained_from": min(dates, default=None),
-        "trained_through": max(dates, default=None),
-    }
-
-
-def _validate(adapter: Path, examples: list[Example], device: str) -> dict[str, Any]:
-    """Figures for the saved adapter, scored just as `primo score` will."""
-    from primogpt.inference.local import Scorer
-
-    dates = sorted(str(example.date) for example in examples if example.date)
-    figures: dict[str, Any] = {
-        "examples": len(examples),
-        "tickers": sorted({example.ticker for example in examples if example.ticker}),
-        "dates": dates[:1] + dates[-1:],
-    }
-    if any(example.day and example.day.articles for example in examples):
-        table = grade_model(Scorer(adapter, device=device), examples, cache=False)
-        figures["agreement"] = json.loads(table.to_json(orient="index"))
-    return figures

@@ -3,7 +3,7 @@
 import math
 import tomllib
 from pathlib import Path
-from typing import Literal, Self
+from typing import Literal, Self, TypeAlias
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
@@ -14,10 +14,52 @@ CPU_RECIPE = "cpu"
 GPU_RECIPE = "llama-3.1-8b-a100"
 
 
-class Recipe(BaseModel):
-    """The defaults are the paper's. `Recipe.load("cpu", epochs=3)` starts from a shipped one."""
-
+class _Settings(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+    @classmethod
+    def read(cls, path: Path, **changes: object) -> Self:
+        try:
+            return cls.model_validate(tomllib.loads(path.read_text("utf-8-sig")) | changes)
+        except ValidationError as error:
+            raise invalid_settings(path, error) from None
+        except ValueError as error:
+            raise InputError(f"{path} is not TOML in UTF-8: {error}") from None
+
+
+class ReaderRecipe(_Settings):
+    """The settings for a small reader. The defaults were chosen for MiniLM on headlines."""
+
+    learning_rate: float = Field(1e-4, gt=0)
+    cross_entropy: float = Field(0.5, ge=0)
+    batch_size: int = Field(32, ge=1)
+    epochs: float = Field(3, gt=0)
+    examples_per_epoch: int = Field(14_000, ge=100)
+    min_steps: int = Field(100, ge=0)
+    seed: int = Field(0, ge=0, lt=2**32)
+
+    day_tokens: int = Field(96, ge=1)
+
+    validation_share: float = Field(0.03, ge=0, lt=1)
+    validation_tickers: tuple[str, ...] = ()
+
+    checkpoint_steps: int = Field(200, ge=1)
+
+    @classmethod
+    def load(cls, source: "RecipeSource | None") -> "ReaderRecipe":
+        """The recipe in a TOML file, or for None the default."""
+        if source is None or isinstance(source, ReaderRecipe):
+            return source or ReaderRecipe()
+        if isinstance(source, Recipe) or not Path(source).is_file():
+            raise InputError(
+                "An encoder takes no recipe for QLoRA. Leave the recipe out, or give a TOML file "
+                f"of these keys: {', '.join(cls.model_fields)}."
+            )
+        return cls.read(Path(source))
+
+
+class Recipe(_Settings):
+    """The defaults are the paper's. `Recipe.load("cpu", epochs=3)` starts from a shipped one."""
 
     rank: int = Field(16, ge=1)
     alpha: float = Field(16, gt=0)
@@ -72,9 +114,7 @@ class Recipe(BaseModel):
             raise InputError(
                 f"There is no recipe {source}. Give a TOML file, {CPU_RECIPE} or {GPU_RECIPE}."
             )
-        try:
-            return cls.model_validate(tomllib.loads(path.read_text("utf-8-sig")) | changes)
-        except ValidationError as error:
-            raise invalid_settings(path, error) from None
-        except ValueError as error:
-            raise InputError(f"{path} is not TOML in UTF-8: {error}") from None
+        return cls.read(path, **changes)
+
+
+RecipeSource: TypeAlias = Recipe | ReaderRecipe | str | Path

@@ -10,7 +10,7 @@ from qtcore.data.price_checks import REMEDIES, Fault
 from qtcore.errors import unknown_name
 from qtcore.settings import Settings
 
-CHECKS = (*REMEDIES, "look-ahead", "late rows", "model memory", "gap in the news")
+CHECKS = (*REMEDIES, "look-ahead", "late rows", "model memory", "market labels", "gap in the news")
 STARTS_AS_DAY = re.compile(r"\d+[-/.]\d+[-/.]\d+")
 
 

@@ -13,7 +13,7 @@ from qtcore.reading.cells.numbers import is_numeric, read_numbers
 from qtcore.reading.cells.tickers import with_tickers
 from qtcore.reading.cells.times import read_stamps
 from qtcore.reading.merging import merge
-from qtcore.reading.names import ROW_NUMBER, SCORES, key
+from qtcore.reading.names import MOODS, ROW_NUMBER, SCORES, key
 from qtcore.reading.options import ReadingOptions
 from qtcore.reading.sources import Source, read_tables, source_name
 from qtcore.reading.table import RawTable, as_text, is_missing
@@ -24,9 +24,6 @@ _PRIMOGPT = {"adjcloseprice", "returns", "binlabel"}
 _OHLC = {"open", "high", "low", "close"}
 _BAR = _OHLC | {"adjclose", "adjcp", "volume", "day"}
 _FLAGS = {"true": "1", "false": "0"}
-_MOODS = {"positive": "1", "bullish": "1", "neutral": "0", "negative": "-1", "bearish": "-1"}
-_MOODS |= {"somewhatbullish": "0.5", "somewhatbearish": "-0.5", "mixed": "0"}
-_MOODS |= {"verypositive": "1", "verynegative": "-1"}
 # Polygon and Alpha Vantage list an article's sentiment for each of its tickers.
 _FOR_EACH_TICKER = ("insights", "ticker_sentiment")
 _LARGEST = float(np.finfo(np.float32).max)
@@ -147,7 +144,7 @@ def _feature_columns(table: RawTable) -> dict[str, pd.Series]:
     features = {name: column for name in FEATURES if (column := table.find(name)) is not None}
     labels = [column for column in table.columns if _is_sentiment_in_words(column)]
     if (sentiment := features.get("sentiment", labels[0] if labels else None)) is not None:
-        features["sentiment"] = numbers = _as_numbers(sentiment, _MOODS)
+        features["sentiment"] = numbers = _as_numbers(sentiment, MOODS)
         if numbers is not sentiment:
             cause = "is no known word. Write a number, or positive, neutral or negative."
             table.refuse(sentiment, numbers.str.contains(r"^\D+$") & ~is_missing(numbers), cause)
@@ -164,7 +161,7 @@ def _feature_columns(table: RawTable) -> dict[str, pd.Series]:
 
 def _is_sentiment_in_words(column: pd.Series) -> bool:
     name = key(str(column.name))
-    return ("sentiment" in name or name == "label") and _as_numbers(column, _MOODS) is not column
+    return ("sentiment" in name or name == "label") and _as_numbers(column, MOODS) is not column
 
 
 def _as_numbers(column: pd.Series, meanings: dict[str, str]) -> pd.Series:

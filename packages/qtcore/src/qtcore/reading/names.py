@@ -94,6 +94,10 @@ MEMBERS: Names = {
     "date": (*_MOMENT, "as of", "as of date"),
     "is_member": ("is member", "in index", "in universe"),
 }
+# The sentiment that each word stands for.
+MOODS = {"positive": "1", "bullish": "1", "neutral": "0", "negative": "-1", "bearish": "-1"}
+MOODS |= {"somewhatbullish": "0.5", "somewhatbearish": "-0.5", "mixed": "0"}
+MOODS |= {"verypositive": "1", "verynegative": "-1"}
 # The keys of a column in which pandas has saved its index.
 ROW_NUMBER = re.compile(r"|index|level0|unnamed\d+")
 # The fields that a table cannot do without.

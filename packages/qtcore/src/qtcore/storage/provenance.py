@@ -11,6 +11,8 @@ from qtcore.errors import invalid_settings
 from qtcore.schema import PAPER_SCHEMA, Schema
 
 SUFFIX = ".meta.json"
+# The teacher whose labels are price moves.
+MARKET = "market"
 
 
 class Provenance(BaseModel):
@@ -27,6 +29,12 @@ class Provenance(BaseModel):
     # The tickers that the model was fine-tuned on, and how many of its examples had no date.
     tickers: list[str] = []
     undated_examples: int = 0
+    teachers: list[str] = []
+    # Whether its prompts state the last move, and whether it was trained on hidden companies.
+    shows_move: bool = True
+    anonymised: bool = False
+    # If each year has its own reader, the last day of each one's labels. `model` is the latest.
+    yearly_readers: dict[int, date] = {}
     validation: dict[str, Any] | None = None
     # A hash of the model's files, which is the same on every device.
     weights: str | None = None

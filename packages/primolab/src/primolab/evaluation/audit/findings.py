@@ -20,6 +20,8 @@ REMEDIES = price_checks.REMEDIES | {
     "dates, or give the moments at which the rows were complete.",
     "model memory": "The model may remember what happened. Start the period after the model's "
     "dates, or score the news with a model that ends earlier.",
+    "market labels": "Those scores hold the prices that followed, so the agent would learn to "
+    "over-trust them. Score with `primo score --yearly`, or start the training after those days.",
     "gap in the news": "An agent would read missing data as quiet days. Fetch and score that news, "
     "or move the periods.",
 }

@@ -11,7 +11,7 @@ from primolab.evaluation.study_signals import bars_per_session, edges_of_dated_r
 from primolab.study.inputs import Inputs
 from qtcore.data.price_checks import Fault
 from qtcore.evaluation.signal.leaks import find_leaks
-from qtcore.storage.provenance import Provenance, read_provenance
+from qtcore.storage.provenance import MARKET, Provenance, read_provenance
 
 
 def look_ahead(inputs: Inputs) -> Iterator[Fault | Remark]:
@@ -53,6 +53,14 @@ def remembered_dates(inputs: Inputs) -> Iterator[Fault | Remark]:
     yield from dict.fromkeys(said for record in records for said in _memory(inputs, record))
 
 
+def _trains_on_market_labels(inputs: Inputs, record: Provenance) -> bool:
+    first, last = record.trained_from, record.trained_through
+    if not (MARKET in record.teachers and first and last and inputs.study.trains):
+        return False
+    train = inputs.study.data.periods["train"]
+    return train.start <= last and first <= train.end
+
+
 def _memory(inputs: Inputs, record: Provenance) -> Iterator[Fault | Remark]:
     ends = {
         "was fine-tuned on examples through": record.trained_through,
@@ -66,7 +74,13 @@ def _memory(inputs: Inputs, record: Provenance) -> Iterator[Fault | Remark]:
             continue
         facts = " and ".join(f"{how} {day}" for how, day in seen.items())
         opening = f"{record.model} {facts}, and the {name} period starts on {period.start}."
-        if name == "train":
+        if name == "train" and _trains_on_market_labels(inputs, record):
+            yield Fault(
+                "market labels",
+                f"{record.model} learned the market's labels from {record.trained_from} to "
+                f"{record.trained_through}, and the train period starts on {period.start}",
+            )
+        elif name == "train":
             yield Remark(
                 "model memory",
                 f"{opening} Where they overlap, the agent may learn to trust scores that are "
