@@ -42,7 +42,7 @@ class ReaderTrainer:
         self.labels = torch.tensor(labels, dtype=torch.float32)
         chances = sampling_chances(labels, recipe.examples_per_epoch)
         self.weights = torch.tensor(chances.mean() / chances, dtype=torch.float32)
-        self.variances = self.labels.var(0, correction=0).clamp(min=0.1).tolist()
+        self.variance = max(float(labels.var(axis=0).mean()), 0.1)
         self.batches = plan_batches(np.array([len(row) for row in rows]), chances, recipe)
 
     def train(self, source: ModelSource, device: torch.device, out: Path, scratch: Path) -> float:
@@ -117,10 +117,8 @@ class ReaderTrainer:
     def _loss(self, logits: Tensor, batch: Integers) -> Tensor:
         """The squared error serves the expected value, and the cross-entropy the likeliest."""
         total = torch.zeros(len(batch))
-        for head, labels, variance in zip(
-            self.heads, self.labels[batch].T, self.variances, strict=True
-        ):
-            total += (head.read(logits, soft=True) - labels) ** 2 / variance
+        for head, labels in zip(self.heads, self.labels[batch].T, strict=True):
+            total += (head.read(logits, soft=True) - labels) ** 2 / self.variance
             total += self.recipe.cross_entropy * _surprise(head, logits, labels)
         return (total * self.weights[batch]).mean()
 

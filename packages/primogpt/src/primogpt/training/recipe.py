@@ -30,11 +30,11 @@ class _Settings(BaseModel):
 class ReaderRecipe(_Settings):
     """The settings for a small reader. The defaults were chosen for MiniLM on headlines."""
 
-    learning_rate: float = Field(1e-4, gt=0)
-    cross_entropy: float = Field(0.5, ge=0)
+    learning_rate: float = Field(8e-5, gt=0)
+    cross_entropy: float = Field(0.07, ge=0)
     batch_size: int = Field(32, ge=1)
-    epochs: float = Field(3, gt=0)
-    examples_per_epoch: int = Field(14_000, ge=100)
+    epochs: float = Field(2, gt=0)
+    examples_per_epoch: int = Field(18_000, ge=100)
     min_steps: int = Field(100, ge=0)
     seed: int = Field(0, ge=0, lt=2**32)
 
