@@ -29,6 +29,7 @@ def test_the_adapter_gives_the_scores_that_it_gave(tmp_path):
     [record], [stored] = read_provenance(tmp_path / "f.csv"), read_provenance(Path("features.csv"))
     assert record.has_model_of(stored)
     changed = {"format_version", "model", "weights", "version_1_weights", "fingerprint"}
+    stored.teachers, stored.selection["anonymise"] = ["rule"], False
     assert record.model_dump(exclude=changed) == stored.model_dump(exclude=changed)
     assert not primogpt.Scorer("base").provenance.has_model_of(stored)
 

@@ -58,7 +58,7 @@ def test_a_batch_scores_as_each_day_does_alone_in_transformers(reader):
         @ torch.arange(-8.0, 9)
         for states in pipeline([passage(day) for day in days], return_tensors=True)
     ]
-    assert scorer.score(days)["direction"].tolist() == pytest.approx(expected, abs=2e-4)
+    assert scorer.score(days)["direction"].tolist() == pytest.approx(np.array(expected), abs=2e-4)
 
 
 def test_a_reader_distils_a_teachers_seven_features(tiny_encoder, tmp_path):
