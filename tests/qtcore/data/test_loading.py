@@ -80,3 +80,8 @@ def test_an_environment_reads_its_prices_in_its_exchanges_zone():
     days = Rules(exchange="XTKS").clock.sessions("2023-01-04")[:100]
     prices["date"] = days.tz_localize("Asia/Tokyo").tz_convert("UTC")
     assert make_market(prices, exchange="XTKS").panel.dates[-1] == days[-1]
+
+
+def test_a_rate_in_percent_is_refused():
+    with pytest.raises(InputError, match="risk_free is a fraction"):
+        make_market(simulate_market(1, 90).prices, risk_free=5)

@@ -15,6 +15,7 @@ from qtcore.strategies import buy_and_hold, equal_weight, momentum
 from support.markets import prices_of, ragged_markets, replay, trade
 
 FREE = {"cash": 1_000, "cost_bps": 0, "borrow_bps": 0}
+DEAR_SHORTS = {"borrow_bps": 2_520}  # 0.1% a day
 
 
 def run(prices, strategy, first=1, *, universe=None, context=(), risk_free=0.0, **terms):
@@ -41,6 +42,13 @@ def test_130_30_and_market_neutral_accounts_hold_what_they_ask_for():
     assert extended.weights[0] == pytest.approx([1.3, -0.3])
     neutral = run(prices, lambda _: [0.7, -0.2], net_exposure=[-0.05, 0.05], **shorts)
     assert neutral.weights[0] == pytest.approx([0.25, -0.2])
+
+
+@pytest.mark.parametrize("trim", [True, False])
+def test_a_130_30_account_without_cash_still_pays_the_borrow_fee(trim):
+    terms = FREE | {"shorts": True, "max_exposure": 1.6, "net_exposure": [0.95, 1], "trim": trim}
+    record = run(prices_of(A=[10] * 2, B=[10] * 2), lambda _: [1.3, -0.3], **terms | DEAR_SHORTS)
+    assert record.fees.sum() == pytest.approx(0.3, rel=0.01)
 
 
 @pytest.mark.parametrize(("trim", "shares"), [(True, 37.5), (False, 50)])

@@ -214,7 +214,8 @@ def _carry(accounts: Accounts, quotes: Quotes, limits: Limits, charges: Charges)
         for ticker in range(accounts.shares.shape[1] if limits.shorts else 0):
             owed = max(-accounts.shares[account, ticker], 0.0) * quotes.fill[now, ticker]
             fee = owed * charges.borrow_rate
-            fee = fee if limits.max_net > 1 else min(fee, max(cash, 0.0))
+            # The conventions of 0.1.0 waived what the cash could not pay.
+            fee = fee if limits.shorts_fund_longs else min(fee, max(cash, 0.0))
             cash -= fee
             accounts.fees[account, ticker] += fee
         interest = cash * (quotes.interest[now] + (charges.margin_rate if cash < 0 else 0.0))

@@ -51,25 +51,39 @@ def follow(strategy: Strategy) -> Trader:
     weight for its ticker. Under a risk overlay the strategy sees the account that it would have
     without one.
     """
-    own, unscaled = _Follower(strategy), _Unscaled(strategy)
+    real, imagined = _Orders(), _Orders()
+    plain: Ledger | None = None
+
+    def wanted(ledger: Ledger) -> Floats:
+        return _in_order(strategy(_history(ledger)), ledger.panel.tickers)
 
     def trader(ledger: Ledger) -> Floats:
-        return unscaled(ledger) if ledger.overlay else own(ledger)
+        nonlocal plain
+        if ledger.overlay is None:
+            return real(ledger, wanted(ledger))
+        # On the real account a strategy would take the overlay's sales for its own.
+        row = int(ledger.accounts.row[0])
+        if plain is None or row == 0:
+            plain = ledger.without_overlay()
+        weights = wanted(plain)
+        orders = imagined(plain, weights)
+        kept = plain.weights_after(orders)[0]
+        plain.step(orders)
+        if not ledger.terms.volatility_target:  # what the overlay has not touched is left to drift
+            untouched = ledger.overlay.invested[max(row - 1, 0)]
+            kept[untouched & (ledger.accounts.shares[0] * kept > 0)] = np.nan
+        return real(ledger, np.where(np.isnan(weights), kept, weights))
 
     return trader
 
 
-class _Follower:
-    """Orders a strategy's weights, and those of its earlier ones that could not be filled."""
+class _Orders:
+    """Gives one account's orders for weights, and for the earlier ones that could not be filled."""
 
-    def __init__(self, strategy: Strategy) -> None:
-        self.strategy = strategy
+    def __init__(self) -> None:
         self.unfilled: Floats | None = None
 
-    def __call__(self, ledger: Ledger) -> Floats:
-        return self.orders(ledger, _in_order(self.strategy(_history(ledger)), ledger.panel.tickers))
-
-    def orders(self, ledger: Ledger, weights: Floats) -> Floats:
+    def __call__(self, ledger: Ledger, weights: Floats) -> Floats:
         row, panel = ledger.accounts.row[0], ledger.panel
         if self.unfilled is not None and row > 0:
             weights = np.where(np.isnan(weights), self.unfilled, weights)
@@ -79,31 +93,6 @@ class _Follower:
         unfilled = np.abs(orders[0]) > most
         self.unfilled = np.where(unfilled, weights, np.nan) if unfilled.any() else None
         return orders
-
-
-class _Unscaled:
-    """Lets a strategy trade an account without the overlay, and orders that account's weights.
-
-    On the real account it would take what the overlay sold for its own sales and its own cash.
-    """
-
-    def __init__(self, strategy: Strategy) -> None:
-        self.own, self.real = _Follower(strategy), _Follower(strategy)
-        self.plain: Ledger | None = None
-
-    def __call__(self, ledger: Ledger) -> Floats:
-        row = int(ledger.accounts.row[0])
-        if self.plain is None or row == 0:
-            self.plain = ledger.without_overlay()
-        plain, held = self.plain, ledger.accounts.shares[0]
-        orders = self.own(plain)
-        weights = plain.weights_after(orders)[0]
-        plain.step(orders)
-        if ledger.overlay and not ledger.terms.volatility_target:
-            # What neither the strategy nor the overlay has touched is left to drift.
-            untouched = (orders[0] == 0) & ledger.overlay.invested[max(row - 1, 0)]
-            weights = np.where(untouched & (held * weights > 0), np.nan, weights)
-        return self.real.orders(ledger, weights)
 
 
 def _history(ledger: Ledger) -> History:
