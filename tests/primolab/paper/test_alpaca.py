@@ -203,6 +203,13 @@ def test_a_session_that_has_closed_is_not_sent(account, broker, step):
     assert broker.received == []
 
 
+def test_asking_for_tomorrow_too_early_leaves_todays_orders_open(account, broker, step):
+    step(account, DAYS[0])
+    with pytest.raises(InputError, match="needs the bar"):
+        step(account, DAYS[0], "09:25", session=DAYS[1])
+    assert {order["status"] for order in broker.orders.values()} == {"accepted"}
+
+
 def test_keys_that_are_refused_stay_secret(account, server, step):
     server.key = "ANOTHER"
     with pytest.raises(InputError, match="refused the keys") as refusal:
@@ -285,5 +292,4 @@ def test_a_step_killed_at_any_write_or_call_ends_as_an_unbroken_one(
         assert result == unbroken, point
         if not killed:
             break
-    print("points", point)
     assert 50 < point < 200

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from primolab import move_account, start_account, step_account
+from primolab import move_account, report_account, start_account, step_account
 from qtcore import Clock, InputError
 from support.accounts import as_known, backtested, dump, query, rule_run, walk
 
@@ -137,6 +137,10 @@ def test_an_account_moves_to_a_run_with_other_tickers(account, prices, rules, tm
     assert np.allclose(list(done.decision.weights.values()), 1 / 3, atol=0.01)
     assert "SIM4" in done.decision.notes[0]
     assert list(query(account, "SELECT source FROM mandates")["source"]) == [str(rules), str(newer)]
+    value = step_account(account, session=SESSIONS[3]).value
+    results = report_account(account, tmp_path / "out")
+    assert results.equity.query("strategy == 'paper'")["value"].iloc[-1] == pytest.approx(value)
+    assert results.notes[-1] == "From 2024-01-03 it traded equal-weight of new."
     other = rule_run(tmp_path, fewer, SESSIONS[[0, 5]], ["macd"], "fill = 'close'", "other")
     with pytest.raises(InputError, match="another fill"):
         move_account(account, other)

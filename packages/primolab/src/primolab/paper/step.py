@@ -136,7 +136,6 @@ def step_account(
         if recorded := _recorded(journal, name):
             notes.append(f"This decision was made at {recorded['made_at'][:19]} UTC, and stands.")
         else:
-            venue.prepare(day)
             notes += _update(manager, request.given, day) if fetch else []
             books = _decide(manager, venue, request, day)
         notes += venue.send(name, max(manager.terms.limits.max_net - 1, 0))
@@ -200,6 +199,7 @@ def _decide(manager: Manager, broker: Broker, request: _Request, day: pd.Timesta
     if len(briefing.panel) < 2:
         raise InputError(f"The prices start on {day.date()}. Give earlier ones.")
     marks, notes = Marks(briefing.panel), list(briefing.notes)
+    broker.prepare(day)
     with journal.transaction():
         books = _catch_up(manager, broker, request, marks, day)
         if leavers := drop_leavers(journal, briefing.panel.tickers):
