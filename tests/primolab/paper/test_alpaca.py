@@ -168,7 +168,7 @@ def test_a_difference_stops_the_step_until_it_is_accepted(account, broker, step)
     assert step(account, DAYS[2]).decision.notes == []
 
 
-@pytest.mark.parametrize("missed", [0, 1])
+@pytest.mark.parametrize("missed", [0, pytest.param(1, marks=pytest.mark.slow)])
 def test_a_split_at_the_broker_leaves_the_value_as_it_is(rules, tmp_path, server, step, missed):
     """The broker splits before the prices show it, or after a missed day they show it too."""
     days, plain, values = [*DAYS, "2024-01-05"], server.brokerage, []
@@ -262,7 +262,7 @@ def killed_at(point, work):
 
 
 @pytest.mark.filterwarnings("ignore:.*fork")
-@pytest.mark.parametrize("stride", [17, pytest.param(1, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("stride", [29, pytest.param(1, marks=pytest.mark.slow)])
 def test_a_step_killed_at_any_write_or_call_ends_as_an_unbroken_one(
     account, server, step, tmp_path, monkeypatch, stride
 ):

@@ -55,7 +55,10 @@ def sessions_table(journal: Journal) -> pd.DataFrame:
 
 
 def recorded_entries(journal: Journal, inputs: Inputs) -> list[Entry]:
-    """An entry for each account, in the adjusted shares of the test period of `inputs`."""
+    """An entry for each account, in the adjusted shares of the test period of `inputs`.
+
+    Like an ensemble's, the record is a single one, with no seeds to vary over.
+    """
     test, closes = inputs.test, read_closes(journal)
     marks, cash, worth = Marks(test), closes.cash.iloc[1:], closes.worth.iloc[1:]
     close = np.nan_to_num(pd.DataFrame(test.candles.close).ffill().to_numpy()[test.first :])
@@ -88,7 +91,7 @@ def recorded_entries(journal: Journal, inputs: Inputs) -> list[Entry]:
         )
         panel = test.select(tickers)
         entries.append(
-            RecordedEntry(PAPER, None, name, Role.AGENT, panel, _no_trader, record=record)
+            RecordedEntry(PAPER, None, name, Role.ENSEMBLE, panel, _no_trader, record=record)
         )
     return entries
 
