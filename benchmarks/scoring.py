@@ -29,6 +29,7 @@ from primogpt.models.loading import load_model
 
 TYPICAL_SCORES = (2, 0, -1, -1, 1, 1, 0)
 SLOTS = 8
+BFLOAT16_CACHE = ["-fa", "off", "-ctk", "bf16", "-ctv", "bf16", "--cache-ram", "0"]
 
 
 def seconds(work, device):
@@ -76,23 +77,27 @@ def generate_at_server(url, encoder, days):
         list(pool.map(ask, days))
 
 
-def llama_cpp_seconds(scorer, days, warm_up, flags):
+def llama_cpp_seconds(scorer, days, warm_up):
     """Each way of asking llama.cpp, and its CPU seconds on a fresh server."""
     helpers = runpy.run_path(str(Path(__file__).parents[1] / "tests/support/llama_server.py"))
-    ways = {
-        "llama.cpp, fed the keys by --server": lambda url, days: primogpt.ServerScorer(
-            url, scorer.source.name, day_tokens=scorer.day_tokens
-        ).score(days),
-        "llama.cpp, generating under a grammar": lambda url, days: generate_at_server(
-            url, scorer.encoder, days
-        ),
-    }
+
+    def fed(url, days):
+        primogpt.ServerScorer(url, scorer.source.name, day_tokens=scorer.day_tokens).score(days)
+
+    def generating(url, days):
+        generate_at_server(url, scorer.encoder, days)
+
+    ways = [
+        ("llama.cpp, fed the keys by --server", fed, []),
+        ("the same, with a bfloat16 cache", fed, BFLOAT16_CACHE),
+        ("llama.cpp, generating under a grammar", generating, []),
+    ]
     context = SLOTS * (scorer.day_tokens + 256)
     options = ["--threads", torch.get_num_threads(), "--parallel", SLOTS, "--ctx-size", context]
     precision = {torch.bfloat16: "bf16", torch.float32: "f32"}[scorer.dtype]
     with tempfile.TemporaryDirectory() as folder:
         gguf = helpers["convert"](scorer.source.base_folder, Path(folder, "model.gguf"), precision)
-        for title, work in ways.items():
+        for title, work, flags in ways:
             with helpers["llama_server"](gguf, *options, *flags) as (url, process):
                 work(url, warm_up)
                 before = sum(psutil.Process(process.pid).cpu_times()[:2])
@@ -107,7 +112,6 @@ def main():
     parser.add_argument("--model", default="HuggingFaceTB/SmolLM2-135M-Instruct")
     parser.add_argument("--days", type=int, default=32, help="spread evenly over the news")
     parser.add_argument("--day-tokens", type=int)
-    parser.add_argument("--llama-flags", default="", help="more options for llama-server")
     options = parser.parse_args()
 
     scorer = primogpt.Scorer(options.model, day_tokens=options.day_tokens)
@@ -128,7 +132,7 @@ def main():
 
     report("Primo", ours)
     if "LLAMA_CPP" in os.environ and device.type == "cpu" and not scorer.source.adapter:
-        for title, total in llama_cpp_seconds(scorer, days, warm_up, options.llama_flags.split()):
+        for title, total in llama_cpp_seconds(scorer, days, warm_up):
             report(title, total)
 
     source, dtype, scorer = scorer.source, scorer.dtype, None
