@@ -104,6 +104,7 @@ def test_sixteen_bits_keep_a_small_update_that_merging_would_lose(adapter, tmp_p
         return float(((output.float() - untuned) * wanted).sum() / wanted.square().sum())
 
     with torch.no_grad():
-        fast = streamlined(model, [0], 10).model.layers[0].mlp
-        assert kept((getattr(fast, "up", None) or fast.up_proj)(rows)) == pytest.approx(1, abs=0.05)
+        modules = dict(streamlined(model, [0], 10).named_modules())
+        fast = next(one for name, one in modules.items() if name.endswith("up_proj"))
+        assert kept(fast(rows)) == pytest.approx(1, abs=0.05)
         assert kept(rows @ (weight + update).bfloat16().T) < 0.5

@@ -41,6 +41,23 @@ def test_gated_silu(width, size):
     assert_rounded(cpu_kernels.gated_silu_(gate, up), exact)
 
 
+@given(widths)
+def test_rotation_is_that_of_complex_numbers(half):
+    heads, angles = numbers(2, 3, 4, 2 * half), numbers(2, 3, half).float()
+    turned = torch.complex(*heads.float().chunk(2, -1)) * (1j * angles[:, :, None]).exp()
+    both = angles.repeat(1, 1, 2)
+    got = cpu_kernels.rotate_(heads, both.cos(), both.sin()).float()
+    torch.testing.assert_close(
+        got, torch.cat([turned.real, turned.imag], -1), rtol=2**-7, atol=1e-6
+    )
+
+
+@given(widths, sizes)
+def test_accumulation(width, size):
+    total, addend = numbers(2, 3, width).float() / 3, numbers(2, 3, width, size=size)
+    assert torch.equal(total + addend, cpu_kernels.accumulate_(total, addend))
+
+
 @pytest.mark.parametrize("window", [None, 50])
 def test_attention_in_blocks_is_torchs(window):
     query, key, value = numbers(1, 4, 250, 8), numbers(1, 2, 300, 8), numbers(1, 2, 300, 9)

@@ -100,7 +100,9 @@ def test_sixteen_bits_keep_the_fast_path_and_its_scores(tmp_path, family, dtype,
     assert "plain forward passes" not in capsys.readouterr().err
 
 
-@pytest.mark.parametrize("family", ["Granite", "Falcon-H1", "multimodal Gemma 3"])
+@pytest.mark.parametrize(
+    "family", ["Granite", "Falcon-H1", pytest.param("multimodal Gemma 3", marks=pytest.mark.slow)]
+)
 def test_a_family_trains_on_its_own_loss_and_its_adapter_scores(tmp_path, family):
     build(tmp_path / "base", *FAMILIES[family][:2])
     examples = primogpt.read_examples(newsroom.examples(2))

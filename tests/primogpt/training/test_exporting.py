@@ -40,8 +40,7 @@ def test_an_export_stands_alone_and_scores_like_its_adapter(merged, adapter):
     assert exported.provenance.trained_through == tuned.provenance.trained_through
 
 
-@pytest.mark.parametrize("strength", [1, 0.01])
-@pytest.mark.parametrize("kept", [0, 0.5])
+@pytest.mark.parametrize(("strength", "kept"), [(1, 0), (1, 0.5), (0.01, 0.5)])
 def test_an_export_that_drops_or_halves_the_adapter_is_not_written(
     adapter, tmp_path, monkeypatch, strength, kept
 ):

@@ -4,14 +4,10 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
-from transformers.activations import SiLUActivation
 
-from primogpt.models import cpu_kernels
+from primogpt.inference.llama_layers import is_llama_like, widen_residual_stream
 from primogpt.models.attention import adopt
 from primogpt.models.comparison import twin_of
-
-# In these families only norms read the residual stream, and norms and MLPs are Llama's.
-LLAMA_LIKE = ("llama", "mistral", "qwen2", "qwen3")
 
 
 def streamlined(model: Any, candidates: list[int], longest: int) -> Any:
@@ -19,21 +15,12 @@ def streamlined(model: Any, candidates: list[int], longest: int) -> Any:
     twin = twin_of(model)
     adopt(twin, longest)
     twin.set_output_embeddings(_CandidateHead(twin.get_output_embeddings(), candidates))
-    parts: list[Any] = [_AdaptedLinear]
-    if twin.config.model_type in LLAMA_LIKE and twin.dtype != torch.float32:
-        parts += [_FusedNorm, _FusedMLP]
-        _widen_residual_stream(twin.base_model, twin.dtype)
-    for name, module in reversed(list(twin.named_modules())):
-        for part in parts:
-            if part.replaces(module):
-                twin.set_submodule(name, part(module))
+    for name, module in list(twin.named_modules()):
+        if _AdaptedLinear.replaces(module):
+            twin.set_submodule(name, _AdaptedLinear(module))
+    if is_llama_like(twin) and twin.dtype != torch.float32:
+        widen_residual_stream(twin.base_model)
     return twin
-
-
-def _widen_residual_stream(body: Any, dtype: torch.dtype) -> None:
-    """Sum the layers' outputs in float32, which removes a third of the noise of 16 bits."""
-    body.embed_tokens.register_forward_hook(lambda _, __, hidden: hidden.float())
-    body.rotary_emb.register_forward_hook(lambda _, __, waves: tuple(w.to(dtype) for w in waves))
 
 
 class _CandidateHead(nn.Module):
@@ -70,38 +57,3 @@ class _AdaptedLinear(nn.Module):
         rows = hidden.flatten(0, -2)
         update = nn.functional.linear(rows @ self.down.T, self.up, self.bias)
         return update.addmm_(rows, self.weight.T).unflatten(0, hidden.shape[:-1])
-
-
-class _FusedNorm(nn.Module):
-    """From the float32 of the residual stream to the precision of the weights."""
-
-    @staticmethod
-    def replaces(module: Any) -> bool:
-        return type(module).__name__.endswith("RMSNorm")
-
-    def __init__(self, norm: Any) -> None:
-        super().__init__()
-        self.weight, self.epsilon = norm.weight.detach().float(), norm.variance_epsilon
-        self.dtype, self.is_compiled = norm.weight.dtype, cpu_kernels.serve(norm.weight)
-
-    def forward(self, hidden: Tensor) -> Tensor:
-        if self.is_compiled:
-            return cpu_kernels.rms_norm(hidden.float(), self.weight, self.epsilon)
-        normed = nn.functional.rms_norm(
-            hidden.float(), self.weight.shape, self.weight, self.epsilon
-        )
-        return normed.to(self.dtype)
-
-
-class _FusedMLP(nn.Module):
-    @staticmethod
-    def replaces(module: Any) -> bool:
-        is_silu = isinstance(getattr(module, "act_fn", None), SiLUActivation)
-        return is_silu and cpu_kernels.serve(module.up_proj.weight)
-
-    def __init__(self, mlp: Any) -> None:
-        super().__init__()
-        self.gate, self.up, self.down = mlp.gate_proj, mlp.up_proj, mlp.down_proj
-
-    def forward(self, hidden: Tensor) -> Tensor:
-        return self.down(cpu_kernels.gated_silu_(self.gate(hidden), self.up(hidden)))

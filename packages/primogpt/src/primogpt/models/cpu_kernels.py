@@ -40,6 +40,20 @@ def gated_silu_(gate: Tensor, up: Tensor) -> Tensor:
     return gate
 
 
+def rotate_(heads: Tensor, cosines: Tensor, sines: Tensor) -> Tensor:
+    """In place, the rotary embedding of (rows, tokens, heads, width), by float32 waves."""
+    waves = (one.reshape(-1, one.shape[-1]).numpy() for one in (cosines, sines))
+    _loops().rotate(_bits(heads.view(-1, *heads.shape[2:])), *waves)
+    return heads
+
+
+def accumulate_(total: Tensor, addend: Tensor) -> Tensor:
+    """In place, `total + addend`, where the total is float32."""
+    width = total.shape[-1]
+    _loops().accumulate(total.view(-1, width).numpy(), _bits(addend.reshape(-1, width)))
+    return total
+
+
 def _bits(tensor: Tensor) -> NDArray[np.uint16]:
     return tensor.view(torch.uint16).numpy()
 

@@ -92,3 +92,24 @@ def gated_silu(gates: Bits, ups: Bits) -> None:
         for column in range(len(line)):
             gate = _widen(line[column])
             line[column] = _narrow(gate * _widen(up[column]) / (np.float32(1) + _exp(-gate)))
+
+
+@_kernel
+def rotate(tokens: Bits, cosines: Singles, sines: Singles) -> None:
+    count, heads, width = tokens.shape
+    for token in numba.prange(count):
+        cosine, sine = cosines[token], sines[token]
+        for head in range(heads):
+            firsts, seconds = tokens[token, head, : width // 2], tokens[token, head, width // 2 :]
+            for pair in range(len(firsts)):
+                first, second = _widen(firsts[pair]), _widen(seconds[pair])
+                firsts[pair] = _narrow(first * cosine[pair] - second * sine[pair])
+                seconds[pair] = _narrow(second * cosine[pair] + first * sine[pair])
+
+
+@_kernel
+def accumulate(totals: Singles, addends: Bits) -> None:
+    for row in numba.prange(len(totals)):
+        total, addend = totals[row], addends[row]
+        for column in range(len(total)):
+            total[column] += _widen(addend[column])
