@@ -28,9 +28,9 @@ class KeyValues:
 
     def __init__(self, lengths: Sequence[int], spare: int = 0, prefix: Self | None = None) -> None:
         self.lengths, self.prefix = lengths, prefix
-        self.start = prefix.capacity if prefix else 0
+        self.start: int = prefix.capacity if prefix else 0
         self.answer_start = self.start + lengths[0]
-        self.capacity = self.answer_start + spare
+        self.capacity: int = self.answer_start + spare
         self.layers: dict[int, tuple[Tensor, Tensor]] = {}
 
     @classmethod
