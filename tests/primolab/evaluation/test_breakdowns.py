@@ -173,3 +173,9 @@ def test_folds_compound_to_the_total_and_validation_matches_the_learning_curve(t
         )
         assert np.isclose(curve["validation_sharpe"], row.validation_sharpe).any()
     assert folds["train_sharpe"].nunique() == 4
+
+
+def test_an_agent_without_seeds_has_its_training_shown_and_no_warning_about_them(tmp_path):
+    run = quick_run(tmp_path, "[agent]\nalgorithm = 'forecast'\n")
+    assert 'id="train-test"' in (run / "report.html").read_text()
+    assert "seed(s)" not in (run / "verdict.json").read_text()

@@ -116,7 +116,7 @@ def test_runs_of_format_1_are_compared(tmp_path):
         (["noise", "noise"], "out", "named twice"),
         (["noise", "absent"], "out", "has no run.json"),
         (["noise", "signal"], "noise", "over or into the run"),
-        (["early", "later"], "out", "no test period in common"),
+        (["early", "later"], "out", "no test bars in common"),
     ],
 )
 def test_a_comparison_that_cannot_be_made_is_refused(primo, home, names, out, message):

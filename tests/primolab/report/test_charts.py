@@ -139,7 +139,7 @@ def test_years_months_folds_and_tickers(run):
 
 def test_capacity_and_costs(run):
     capacity = run.capacity.groupby(["cash", "strategy"])["sharpe"].mean()
-    for point in (0, 3, 5):
+    for point in (0, 1, 2):
         _, values = read(hover_point(run.page, "capacity", 2, point))
         assert shows(values, capacity[CASH * 10**point], 2)
     trades = run.trades.assign(value=(run.trades["shares"] * run.trades["price"]).abs())

@@ -21,6 +21,8 @@ def test_the_curve_is_close_to_back_tests_with_that_much_cash(make, terms):
     panel = rules.build_panel(simulate_market(4, 400).prices).period(range(80, 400))
     curve = capacity(backtest(panel, rules, follow(make())), panel, rules, 0).set_index("cash")
     assert curve.index.tolist() == [1e5, 1e6, 1e7, 1e8, 1e9, 1e10]
+    shortfall = curve.pop("shortfall")
+    assert shortfall.iloc[0] < 1e-6 < 0.25 < shortfall.iloc[-1]
     for cash, tolerance in [(1e5, 1e-9), (1e6, 0.02), (1e7, 0.02), (1e8, 0.1)]:
         again = measure(backtest(panel, market_rules(cash=cash, **terms), follow(make())), 252)
         assert curve.loc[cash].to_dict() == pytest.approx(

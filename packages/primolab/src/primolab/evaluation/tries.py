@@ -72,7 +72,7 @@ def weigh_tries(tries: Sequence[Try], periods_per_year: float) -> Standing:
         above = sharpe_difference(sharpes[one.name], benchmark)
         deflated = [
             deflated_sharpe(excess, periods_per_year, list(means.values()))
-            for excess in np.vstack(one.returns - one.interest)
+            for excess in np.concatenate(one.returns - one.interest)
         ]
         rows.append(
             {

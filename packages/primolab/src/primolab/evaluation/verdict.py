@@ -218,7 +218,7 @@ def _tries(outcomes: Outcomes, strategy: str, earlier: Mapping[str, float]) -> l
     sharpes = [outcomes.main_metrics(strategy)["sharpe"].mean(), *earlier.values()]
     deflated = [
         deflated_sharpe(returns, outcomes.periods_per_year, sharpes, outcomes.risk_free)
-        for returns in np.vstack(outcomes.series(strategy, "returns"))
+        for returns in np.concatenate(outcomes.series(strategy, "returns"))
     ]
     return [
         f"This is one of {len(sharpes)} tries at this test period, as the same prices were used "
@@ -251,7 +251,7 @@ def _warnings(outcomes: Outcomes, strategy: str) -> Iterator[str]:
         yield f"In {count} of {len(runs)} {unit}, {strategy} {habit}, which needs no training."
     if ruined := sum(run.equity[-1] == 0 for run in runs):
         yield f"In {ruined} of {len(runs)} {unit}, {strategy} lost all its money."
-    if (seeds := len(runs) // len(accounts)) < ENOUGH_SEEDS:
+    if runs[0].seed is not None and (seeds := len(runs) // len(accounts)) < ENOUGH_SEEDS:
         yield (
             f"With {seeds} seed(s), the variance between seeds is "
             f"{'not' if seeds == 1 else 'barely'} measured, and the p-values may be too small. "

@@ -66,8 +66,9 @@ def compare_runs(runs: Sequence[str | Path], out: str | Path, *, force: bool = F
     if len(shared) < 2:
         spans = [f"{name} {run.dates[0]} to {run.dates[-1]}" for name, run in finished.items()]
         raise InputError(
-            f"The runs have no test period in common ({listing(spans)}). "
-            "Bring them to one with `primo backtest --start DAY --end DAY`."
+            f"The runs have no test bars in common ({listing(spans)}). "
+            "Compare intraday runs only with each other, and bring others to one period with "
+            "`primo backtest --start DAY --end DAY`."
         )
     tries = [_as_try(name, run, shared) for name, run in finished.items()]
     standing = weigh_tries(tries, min(run.periods_per_year for run in finished.values()))
@@ -192,12 +193,19 @@ def _differences(runs: dict[str, FinishedRun]) -> pd.DataFrame:
         for run in runs.values()
     ]
     rows = [
-        [key, *("" if value is None else short(value) for value in values)]
+        [key, *("" if study.get(key) is None else short(study[key]) for study in studies)]
         for key in dict.fromkeys(key for study in studies for key in study)
-        if (values := [study.get(key) for study in studies]).count(values[0]) < len(values)
+        if _differs(key, studies)
     ]
     heading = "setting" if "setting" not in runs else "[setting]"
     return pd.DataFrame(rows, columns=[heading, *runs], dtype=str)
+
+
+def _differs(key: str, studies: list[dict[str, Any]]) -> bool:
+    # The algorithm's name says enough about the settings that only one algorithm has.
+    if key.startswith("agent.") and key != "agent.algorithm":
+        studies = [study for study in studies if key in study]
+    return any(study.get(key) != studies[0].get(key) for study in studies)
 
 
 def _with_hashes(value: Any, run: FinishedRun) -> Any:

@@ -10,7 +10,7 @@ from primolab.evaluation.comparisons import call_of
 from primolab.evaluation.tables import CALLS, MAIN_MEASURES, MEASURES, TextTable, as_text
 from primolab.evaluation.tries import Standing, Try
 from primolab.evaluation.wording import p_text
-from primolab.report.blocks import Chart, Facts, Header, Section, Table, caption, meanings_of
+from primolab.report.blocks import Block, Chart, Facts, Header, Section, Table, caption, meanings_of
 from primolab.report.pages import render_sections
 from primolab.report.plots import LEAD, PALETTE, TIMELINE, Timeline, line, percent_axis
 
@@ -74,7 +74,9 @@ def _equity(tries: Sequence[Try], timeline: Timeline, could_be_best: list[str]) 
 def _differences(differences: pd.DataFrame) -> Section:
     table = Table(TextTable(list(differences), differences.to_numpy().tolist()))
     said = caption("The other settings are the same. A file is followed by the start of its hash.")
-    blocks = [said, table] if len(differences) else [caption("The studies are the same.")]
+    blocks: list[Block] = (
+        [said, table] if len(differences) else [caption("The studies are the same.")]
+    )
     return Section("What differs", blocks)
 
 

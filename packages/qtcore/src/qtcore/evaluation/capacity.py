@@ -27,14 +27,16 @@ def capacity(record: Backtest, panel: Panel, terms: Terms, risk_free: Rate) -> p
     """The `sharpe` and `exposure` of the record's own starting `cash` and of larger sums.
 
     Each account trades when the record did, toward the same weights. It pays its own impact, and
-    goes on in the next bars with an order that is too large for one fill.
+    goes on in the next bars with an order that is too large for one fill. Its `shortfall` is how
+    far its positions were from those that it aimed at, as a share of them.
     """
     sizes = _sizes(record.starting_cash)
     ledger = Ledger(panel, terms.model_copy(update=AS_RECORDED), copies=len(sizes))
     accounts = ledger.accounts
     accounts.cash[:] = accounts.equity[:] = sizes
     before = np.append(record.starting_cash, record.equity[:-1])
-    equity, held = np.vstack([sizes, np.empty((ledger.length, len(sizes)))]), np.zeros(len(sizes))
+    equity = np.vstack([sizes, np.empty((ledger.length, len(sizes)))])
+    held, missing = np.zeros((2, len(sizes)))
     unfinished = np.zeros(accounts.shares.shape, bool)
     for row in range(ledger.length):
         scale = accounts.equity / (before[row] or np.inf)
@@ -42,11 +44,14 @@ def capacity(record: Backtest, panel: Panel, terms: Terms, risk_free: Rate) -> p
         orders = np.where(unfinished | (record.traded[row] != 0), gaps, 0.0)
         unfinished = np.abs(orders) > ledger.quotes.capacity[row]
         ledger.step(orders)
+        missing += _ratio(np.abs(orders - accounts.traded) @ record.close[row], accounts.equity, 0)
         equity[row + 1] = accounts.equity
         held += _ratio(np.abs(accounts.shares) @ record.close[row], accounts.equity, 0)
     returns = _ratio(equity[1:], equity[:-1], 1).T - 1
     sharpes = sharpe_ratio(returns, panel.periods_per_year, risk_free)
-    return pd.DataFrame({"cash": sizes, "sharpe": sharpes, "exposure": held / ledger.length})
+    aimed = np.abs(record.weights).sum() or np.inf
+    table = {"sharpe": sharpes, "exposure": held / ledger.length, "shortfall": missing / aimed}
+    return pd.DataFrame({"cash": sizes} | table)
 
 
 def _sizes(cash: float) -> Floats:

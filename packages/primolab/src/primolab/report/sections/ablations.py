@@ -1,5 +1,7 @@
 """The agent beside the same agent with one thing taken away."""
 
+import pandas as pd
+
 from primolab.report.blocks import Chart, Section, caption
 from primolab.report.plots import Figure, figure, label, numbers, ratio_axis
 from primolab.report.sections.equity import equity_figure
@@ -32,7 +34,7 @@ def _seeds(run: RunView, names: list[str]) -> Figure:
                 "mode": "markers",
                 "x": numbers(seeds["sharpe"]),
                 "y": [label(name)] * len(seeds),
-                "text": [f"seed {seed}" for seed in seeds["seed"]],
+                "text": ["" if pd.isna(seed) else f"seed {seed}" for seed in seeds["seed"]],
                 "hoverinfo": "x+text",
                 "marker": {"color": run.colours[name], "size": 11, "opacity": 0.7},
             }

@@ -5,6 +5,9 @@ from primolab.report.plots import figure, ratio_axis
 from primolab.report.view import RunView
 
 TITLE = "How much money it could take"
+# An account that is further from its positions no longer follows the strategy, and its Sharpe
+# ratio may even rise again.
+MAX_SHORTFALL = 0.25
 
 
 def section(run: RunView) -> Section:
@@ -12,20 +15,24 @@ def section(run: RunView) -> Section:
     if table is None:
         why = "That is not known, as the prices have no volumes or the study turns off both "
         return Section(TITLE, [caption(why + "market impact and the cap on an order's size.")])
-    traces = []
+    traces, limits = [], []
     for name in run.leading:
         own = table[table["strategy"] == name]
-        if len(own):
-            seeds = own.groupby(["cash", "seed"], dropna=False)["sharpe"].mean().unstack()
-            *edges, mean = run.lines(seeds.index.tolist(), seeds.to_numpy().T, name)
-            exposures = own.groupby("cash")["exposure"].mean()
-            held = {"text": [f"exposure {share:.0%}" for share in exposures]}
-            traces += [*edges, mean | held | {"mode": "lines+markers"}]
+        if own.empty:
+            continue
+        behind = own.groupby("cash")["shortfall"].mean().iloc[1:].cummax() > MAX_SHORTFALL
+        if behind.any():
+            own = own[own["cash"] < behind.idxmax()]
+            limits.append(f"{name} at {behind.idxmax():,.0f}")
+        seeds = own.groupby(["cash", "seed"], dropna=False)["sharpe"].mean().unstack()
+        *edges, mean = run.lines(seeds.index.tolist(), seeds.to_numpy().T, name)
+        traces += [*edges, mean | {"mode": "lines+markers"}]
     said = caption(
-        "The same positions, held by larger accounts. Each pays its own market impact, and spreads "
-        "an order that is too large for the volume over the next bars. One that cannot keep up "
-        "trades less or stays in cash, which can lift its Sharpe ratio again, so see its exposure "
-        "under the pointer. No strategy adapts to its size.",
+        "The same positions, held by larger accounts. Each pays its own market impact, and fills "
+        "an order that is too large for the volume over several bars. No strategy adapts to its "
+        "size.",
+        f"A line ends before the size at which the volume leaves over {MAX_SHORTFALL:.0%} of the "
+        f"positions unfilled: {' and '.join(limits)}." * bool(limits),
         run.averaged,
     )
     sizes = {

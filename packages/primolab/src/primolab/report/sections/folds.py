@@ -12,7 +12,7 @@ def section(run: RunView) -> Section | None:
         return None
     starts = folds.groupby("fold")["start"].first()
     marks = [dotted_line(timeline.labels[point]) for point in timeline.point_of(starts[1:])]
-    names = [f"Fold {fold}<br>from {start:%Y-%m-%d}" for fold, start in starts.items()]
+    names = [f"Fold {fold}<br>{start:%Y-%m-%d}" for fold, start in starts.items()]
     returns = folds.groupby(["strategy", "fold"])["cumulative_return"].mean()
     traces = [bars(names, returns[name], name, run.colours[name]) for name in run.leading]
     ticks = {"type": "category", "nticks": 4, "tickangle": 0}
@@ -21,7 +21,7 @@ def section(run: RunView) -> Section | None:
         [
             caption(
                 "At each dotted line, newly trained models took over the account.",
-                "The bars give the return while each fold was on duty.",
+                "The bars give the return while each fold was on duty, from the date under it.",
                 run.averaged,
                 timeline.how_merged(),
             ),

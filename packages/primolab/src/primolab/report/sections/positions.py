@@ -18,14 +18,14 @@ from primolab.report.plots import (
 from primolab.report.view import RunView
 
 # More holdings than this are easier to read as a map than as lines.
-MAX_LINES = 5
+MAX_LINES = 3
 DECIMALS = 4
 
 
 def section(run: RunView) -> Section:
     timeline = run.timeline
     weights = run.holdings.iloc[timeline.rows].astype(float).round(DECIMALS)
-    if weights.shape[1] <= MAX_LINES:
+    if weights.shape[1] <= (1 if run.per_ticker else MAX_LINES):
         traces = [
             line(TIMELINE, weights[ticker], ticker, colour, shape="hv")
             for ticker, colour in zip(weights, cycle([LEAD, *PALETTE]))
@@ -36,7 +36,7 @@ def section(run: RunView) -> Section:
         scale = {"tickformat": ".2~%", "thickness": 10, "xpad": 4}
         chart = timeline.figure(
             [trace | {"zhoverformat": ".2%", "showscale": True, "colorbar": scale}],
-            100 + 20 * weights.shape[1],
+            100 + 20 * max(weights.shape[1], 5),
             yaxis={"type": "category", "autorange": "reversed", "dtick": 1},
             showlegend=False,
             hovermode="closest",

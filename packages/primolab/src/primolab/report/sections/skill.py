@@ -37,7 +37,7 @@ def _against_market(outcomes: Outcomes, strategy: str) -> Text:
     market = outcomes.excess(outcomes.market)[:, None]
     fits = [
         regress(excess, market, outcomes.periods_per_year)
-        for excess in np.vstack(outcomes.excess(outcomes.series(strategy, "returns")))
+        for excess in np.concatenate(outcomes.excess(outcomes.series(strategy, "returns")))
     ]
     alpha, beta = np.mean(fits, axis=0).T
     return Text(
@@ -49,11 +49,16 @@ def _against_market(outcomes: Outcomes, strategy: str) -> Text:
 
 def _against_factors(run: RunView, factors: pd.DataFrame) -> list[Block]:
     means = factors.groupby(["factor", "strategy"])[["estimate", "standard_error"]].mean()
+    estimates, errors = means["estimate"], means["standard_error"]
     rows = [
         [
             "Alpha, a year" if factor == ALPHA else f"Beta to {factor}",
             *(
-                with_error(*means.loc[factor, name], pattern="+,.1%" if factor == ALPHA else ".2f")
+                with_error(
+                    estimates[factor, name],
+                    errors[factor, name],
+                    "+,.1%" if factor == ALPHA else ".2f",
+                )
                 for name in run.leading
             ),
         ]

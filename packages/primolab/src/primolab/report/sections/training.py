@@ -51,11 +51,11 @@ def _before_and_after(run: RunView) -> list[Block]:
     folds = run.results.folds
     if folds is None or folds["train_sharpe"].isna().all():
         return []
-    own = folds[folds["strategy"] == run.subject]
+    own = folds[folds["strategy"] == run.subject].fillna({"seed": 0})  # as in its model's name
     models = own.groupby(["seed", "fold"])[list(PERIODS)].mean().dropna(axis=1, how="all")
     periods, traces = [PERIODS[column] for column in models], []
     for (seed, fold), sharpes in models.iterrows():
-        traces.append(_of_model(run, periods, sharpes, seed, fold) | {"mode": "lines+markers"})
+        traces.append(_of_model(run, periods, sharpes, seed, fold))
     traces.append(line(periods, models.mean(), "mean", INK, width=3) | {"mode": "lines+markers"})
     said = caption(
         f"A line for each seed and fold of {run.subject}: its Sharpe ratio after costs on the days "
@@ -100,9 +100,13 @@ def _curves(run: RunView) -> list[Block]:
 
 
 def _of_model(run: RunView, x: list[Any], values: pd.Series, seed: int, fold: int) -> Trace:
-    seeds = run.outcomes.main_metrics(run.subject)["seed"].tolist()
+    seeds = run.outcomes.main_metrics(run.subject)["seed"].fillna(0).tolist()
     colour = [LEAD, *PALETTE][seeds.index(seed) % (len(PALETTE) + 1)]
-    return line(x, values, f"seed {seed}", colour, width=1) | {"text": f"fold {fold}"}
+    return line(x, values, f"seed {seed}", colour, width=1) | {
+        "text": f"fold {fold}",
+        "mode": "lines+markers",
+        "marker": {"size": 4},
+    }
 
 
 def _once_in_legend(traces: list[Trace]) -> list[Trace]:
