@@ -29,6 +29,9 @@ features = "features.csv"
 train = [{}, {}]
 test = [{}, {}]
 
+[market]
+impact = 0  # which the oracle takes no account of
+
 [agent]
 algorithm = "ppo"
 """

@@ -40,6 +40,7 @@ def planted_market(
         sessions=sessions,
         signal=signal,
         best_weights=best_weights,
+        market={"impact": 0},  # which the oracle takes no account of
     )
 
 

@@ -28,6 +28,7 @@ MAX_GRADIENT = 0.03
 # For this share of the updates only the inputs' weights move, and without fees. While they point
 # the wrong way, the rest would learn to stop trading, and so end their gradient.
 DIRECTION_FIRST = 0.15
+GENTLY = 0.25  # of the learning rate meanwhile, since an aim beyond the limits has no gradient
 # Where the timing, base, rate and band start, before they are put into their ranges.
 START = (0, 0.5, 0, -1)
 
@@ -111,6 +112,7 @@ def _ascend(practice: Practice, ascent: Ascent) -> Iterator[Checkpoint]:
         length = gradient.norm(dim=-1, keepdim=True) + TINY
         numbers.grad = gradient * (MAX_GRADIENT / length).clip(max=1)
         optimizer.param_groups[0]["lr"] = ascent.learning_rate * (1 - (update - 1) / ascent.updates)
+        optimizer.param_groups[0]["lr"] *= GENTLY if finding_direction else 1
         optimizer.step()
         merits.append(merit.detach().cpu().numpy())
         if update * CHECKPOINTS % ascent.updates < CHECKPOINTS:
