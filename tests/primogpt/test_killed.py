@@ -11,7 +11,7 @@ from primogpt.cache import default_folder
 from support import newsroom
 
 # Small batches, so that a tiny model's run has many moments at which to die.
-SMALL_BATCHES = "import primogpt.scorer; primogpt.inference.local.CPU_BATCH_TOKENS = 1_200"
+SMALL_BATCHES = "from primogpt.inference import local; local.CPU_BATCH_TOKENS = 1_200"
 
 
 def stored():
