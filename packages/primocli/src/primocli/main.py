@@ -1,5 +1,7 @@
 """The entry point. Each command imports what it needs when it runs, so `--help` is instant."""
 
+import atexit
+import gc
 import sys
 
 import typer
@@ -19,6 +21,10 @@ for commands in (data, language, grade, audit, studies, compare, live, paper, pa
 
 
 def main() -> None:
+    # Importing torch and Transformers makes millions of objects that live to the end. Searching
+    # them for garbage, as they come and again at exit, takes seconds.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     try:
         app()
     except (InputError, OSError) as mistake:
