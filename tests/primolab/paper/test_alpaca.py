@@ -89,7 +89,8 @@ def test_the_journal_follows_real_fills_and_the_report_sets_them_against_the_mod
     assert any("basis points worse" in note for note in results.notes)
 
 
-def test_purchases_wait_for_the_sales_that_pay_for_them(account, broker, step):
+def test_purchases_wait_for_the_sales_that_pay_for_them(account, broker, step, monkeypatch):
+    monkeypatch.setattr(client, "MOST_LISTED", 2)  # so that older orders are looked up singly
     step(account, DAYS[0])
     before = len(broker.orders)
     evening = step(account, DAYS[0], "19:30")

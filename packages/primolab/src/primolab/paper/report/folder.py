@@ -125,7 +125,8 @@ def _study(manager: Manager, files: dict[str, list[Any]], sessions: pd.DataFrame
     if run.rules.interval == "1w":
         first = pd.Timestamp(first).to_period("W").start_time.date()
     data["test"] = [first, sessions["date"].iloc[-1]]
-    compare = _benchmark(run.study) | {"ablations": [], "tuning_sharpes": [], "factors": None}
+    compare: dict[str, Any] = _benchmark(run.study)
+    compare |= {"ablations": [], "tuning_sharpes": [], "factors": None}
     if index := manager.contestant.index:
         data |= dict.fromkeys(["universe", "min_price", "min_traded_value"]) | {"tickers": [index]}
         compare |= {"index": None, "benchmark": None, "baselines": [BUY_AND_HOLD]}
