@@ -108,7 +108,7 @@ class ReaderTrainer:
         return model.to(device).eval()
 
     def _optimizer(self, model: SmallReader) -> torch.optim.Optimizer:
-        groups = [
+        groups: list[dict[str, Any]] = [
             {"params": [weight for weight in model.body.parameters() if weight.requires_grad]},
             {"params": model.heads.parameters(), "lr": HEAD_LEARNING_RATE},
         ]

@@ -49,7 +49,7 @@ class ReaderRecipe(_Settings):
     def load(cls, source: "RecipeSource | None") -> "ReaderRecipe":
         """The recipe in a TOML file, or for None the default."""
         if source is None or isinstance(source, ReaderRecipe):
-            return source or ReaderRecipe()
+            return source or cls.model_validate({})
         if isinstance(source, Recipe) or not Path(source).is_file():
             raise InputError(
                 "An encoder takes no recipe for QLoRA. Leave the recipe out, or give a TOML file "
