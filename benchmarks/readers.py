@@ -1,8 +1,8 @@
 """Readers of news beside TF-IDF, on a whole market's later years. Times are CPU time.
 
     python benchmarks/readers.py SP500_FOLDER SEntFiN.csv --features features.parquet
-    python benchmarks/readers.py SP500_FOLDER SEntFiN.csv --models reader/ adapter/ --days 500
-    python benchmarks/readers.py SP500_FOLDER SEntFiN.csv --pipeline reader/ --days 2000
+    python benchmarks/readers.py SP500_FOLDER SEntFiN.csv --models reader/ adapter/ --days 200
+    python benchmarks/readers.py SP500_FOLDER SEntFiN.csv --pipeline reader/
 
 The folder holds news.parquet, prices.parquet and members.csv. `--features` grades feature files on
 every ticker-day with news after `--end`, and the others use a fixed sample of those days.
@@ -22,6 +22,9 @@ from primogpt.datasets.market import MarketMoves
 from primogpt.grading.sentiments import read_sentiments, sentiment_agreement
 from primogpt.prompts.passages import passage
 from qtcore import read_features
+
+# The first 64 of them warm each side up.
+PIPELINE_DAYS = 864
 
 
 def days_with_moves(folder):
@@ -101,7 +104,7 @@ def compare_pipeline(model, days):
     _, ours = timed(scorer.score, days[64:])
     print(f"Primo, {scorer.dtype}: {ours:.0f} days/s", flush=True)
     texts = [passage(scorer.fit(day)) for day in days]
-    for dtype, size in [("auto", 8), ("auto", 32), (torch.bfloat16, 8), (torch.bfloat16, 32)]:
+    for dtype, size in [("auto", 8), (torch.bfloat16, 8), (torch.bfloat16, 32)]:
         peer = pipeline("text-classification", model, dtype=dtype, batch_size=size, top_k=None)
         peer(texts[:64])
         _, speed = timed(peer, texts[64:])
@@ -116,7 +119,7 @@ def main():
     parser.add_argument("--features", nargs="*", default=[])
     parser.add_argument("--models", nargs="*", default=[])
     parser.add_argument("--pipeline")
-    parser.add_argument("--days", type=int, default=500)
+    parser.add_argument("--days", type=int, default=200)
     options = parser.parse_args()
 
     rows = days_with_moves(options.folder)
@@ -127,11 +130,11 @@ def main():
     for path in options.features:
         joined = test.merge(read_features(path), "left", ["ticker", "available_at"])
         print(path, correlations(signed(joined), test, baseline), flush=True)
+    if options.pipeline:
+        compare_pipeline(options.pipeline, list(test["day"].sample(PIPELINE_DAYS, random_state=0)))
     if options.models:
         sentiments = read_sentiments(options.sentiments).sample(options.days, random_state=0)
         compare_models(options.models, tfidf, sample, sentiments)
-    if options.pipeline:
-        compare_pipeline(options.pipeline, list(sample["day"]))
 
 
 if __name__ == "__main__":

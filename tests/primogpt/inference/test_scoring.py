@@ -55,6 +55,7 @@ def test_the_commands_options_reach_the_selection(primo, inputs, tiny, tmp_path)
         "outlets": ["Wire", "paper"],
         "keep_duplicates": True,
         "companies": True,
+        "anonymise": False,
     }
 
 

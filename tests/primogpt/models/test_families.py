@@ -134,7 +134,11 @@ def test_other_quantisations_are_refused_before_any_work(tmp_path, method):
 
 
 @pytest.mark.parametrize("kind", ["distilbert", "bert", "llama"])
-def test_a_classifier_is_refused_and_gets_no_random_head(tmp_path, kind):
+def test_a_classifier_of_any_design_is_read_by_its_own_head(tmp_path, kind):
     build(tmp_path, kind, {}, AutoModelForSequenceClassification)
-    with pytest.raises(InputError, match="such as Llama"):
-        Scorer(tmp_path).load()
+    scorer = Scorer(tmp_path, soft=True, dtype=torch.float32)
+    days = [scorer.fit(day) for day in newsroom.days(3)]
+    model = AutoModelForSequenceClassification.from_pretrained(tmp_path)
+    alone = [model(torch.tensor([scorer.encoder.tail(day)])).logits.softmax(1) for day in days]
+    expected = [chances[0, 1].item() for chances in alone]
+    assert scorer.score(days)["is_label_1"].tolist() == pytest.approx(expected, abs=2e-4)
