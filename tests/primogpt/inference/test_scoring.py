@@ -41,6 +41,8 @@ def test_the_command_writes_features_and_the_models_dates(primo, inputs, adapter
 
 def test_the_commands_options_reach_the_selection(primo, inputs, tiny, tmp_path):
     (tmp_path / "facts.csv").write_text("ticker,as_of,name\nACME,2023-01-02,Acme\n")
+    # Up to here, Toronto's sessions are New York's.
+    newsroom.prices(end="2024-01-12").to_csv(tmp_path / "prices.csv", index=False)
     options = "--tickers acme --start 2024-01-05 --end 2024-01-09 --fill close --exchange XTSE"
     options += " --hours all --outlets Wire,paper --keep-duplicates"
     out, facts = tmp_path / "f.csv", ["--companies", tmp_path / "facts.csv"]
