@@ -16,14 +16,16 @@ import psutil
 from primorl import agent_settings, market_rules, train
 from qtcore import simulate_market, write_table
 
+# So that every agent trains for all of its steps on the ledger, whatever the evidence.
+AGENT = "[agent]\ncredit = 'account'\nrestraint = false\n"
 ALONE = "[compare]\nablations = []"
 # Tickers, days of training, days of test, the tables after [data], and the kind of market.
 CASES = {
-    "default": (2, 640, 145, "[agent]"),
-    "universe": (500, 5_040, 252, f"[agent]\nseeds = 2\n{ALONE}"),
+    "small": (2, 640, 145, AGENT),
+    "universe": (500, 5_040, 252, f"{AGENT}seeds = 2\n{ALONE}"),
     "rrl": (500, 1_512, 252, "[market]\nshorts = true\n[agent]\nalgorithm = 'rrl'", "wide"),
-    "qtmrl": (11, 2_520, 252, f"[market]\nenv = 'qtmrl'\n[agent]\nsteps = 1_000_000\n{ALONE}"),
-    "rl4fin": (1, 4_800, 252, f"[market]\nenv = 'rl4fin'\n[agent]\nsteps = 200_000\n{ALONE}"),
+    "qtmrl": (11, 2_520, 252, f"[market]\nenv = 'qtmrl'\n{AGENT}steps = 1_000_000\n{ALONE}"),
+    "rl4fin": (1, 4_800, 252, f"[market]\nenv = 'rl4fin'\n{AGENT}steps = 200_000\n{ALONE}"),
 }
 PRESETS = {"primorl": (5, 8_192), "qtmrl": (11, 2_000), "rl4fin": (1, 400)}
 
@@ -58,7 +60,9 @@ def preset_rate(env, tickers, steps):
     panel = rules.build_panel(market.prices)
     settings = agent_settings(env, preset="paper", steps=steps)
     idle = min(getattr(settings, "learning_starts", 0), steps // 4)
-    train(panel, rules, agent_settings(env, steps=1))  # loads the kernels and the optimiser
+    train(
+        panel, rules, agent_settings(env, steps=1, restraint=False)
+    )  # loads the kernels and the optimiser
     start = time.process_time()
     train(panel, rules, settings)
     return (steps - idle) / (time.process_time() - start)

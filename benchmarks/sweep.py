@@ -31,6 +31,8 @@ train = [2022-01-03, 2024-04-30]
 validation = [2024-05-01, 2024-07-31]
 test = [2024-08-01, 2025-02-27]
 [agent]
+credit = "account"
+restraint = false
 steps = 40_000
 seeds = 2
 [compare]
@@ -94,7 +96,9 @@ def functions():
         "simulate_market": lambda: qtcore.simulate_market(len(panel.tickers), 791),
         "build_panel": lambda: qtcore.build_panel(prices, features),
         "gymnasium.make": lambda: gymnasium.make("PrimoRL-v0", prices=prices, features=features),
-        "train": lambda: primorl.train(panel, rules, primorl.agent_settings(steps=40_000)),
+        "train": lambda: primorl.train(
+            panel, rules, primorl.agent_settings(steps=40_000, credit="account", restraint=False)
+        ),
         "Agent.load": lambda: primorl.Agent.load(folder),
         "backtest": lambda: qtcore.backtest(panel, rules, agent.trader(panel)),
         "measure": lambda: qtcore.measure(record, 252),

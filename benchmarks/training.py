@@ -26,6 +26,8 @@ panel = rules.build_panel(simulated.prices, simulated.features).warmed_up()
 close = panel.candles.close[panel.first :]
 columns = np.concatenate([panel.indicators, panel.news], axis=2)[panel.first :]
 actions = np.random.default_rng(0).uniform(-1, 1, (DAYS, BATCH, TICKERS)).astype(np.float32)
+# Every step is then one of the whole account on the ledger, as FinRL's are.
+ON_THE_MARKET = {"credit": "account", "restraint": False}
 
 
 def finrl_pandas():
@@ -51,7 +53,9 @@ def stepping(env, episodes, copies=1):
 
 
 def our_ppo(**settings):
-    return lambda: train(panel, rules, agent_settings(**settings)).curve["steps"].iloc[-1]
+    return lambda: (
+        train(panel, rules, agent_settings(**ON_THE_MARKET | settings)).curve["steps"].iloc[-1]
+    )
 
 
 def their_ppo(make_env, steps, copies=1, **options):
