@@ -60,9 +60,8 @@ def preset_rate(env, tickers, steps):
     panel = rules.build_panel(market.prices)
     settings = agent_settings(env, preset="paper", steps=steps)
     idle = min(getattr(settings, "learning_starts", 0), steps // 4)
-    train(
-        panel, rules, agent_settings(env, steps=1, restraint=False)
-    )  # loads the kernels and the optimiser
+    # This loads the kernels and the optimiser.
+    train(panel, rules, agent_settings(env, steps=1, restraint=False))
     start = time.process_time()
     train(panel, rules, settings)
     return (steps - idle) / (time.process_time() - start)
