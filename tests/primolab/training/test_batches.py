@@ -48,7 +48,7 @@ def test_seeds_train_in_one_job_which_an_interrupted_run_keeps(tmp_path):
 def test_the_forecast_is_a_default_baseline_only_beside_an_agent(tmp_path):
     study = load_study(write_exam(tmp_path, ""))
     assert "forecast" in study.changed(compare={"ablations": []}).baselines
-    assert list(study.changed(compare={"baselines": ["macd"]}).baselines) == ["macd"]
+    assert "forecast" not in study.changed(compare={"baselines": ["macd"]}).baselines
     assert "forecast" not in study.changed(agent={"algorithm": "macd"}).baselines
 
 

@@ -15,7 +15,7 @@ from qtcore import InputError, backtest, follow, simulate_market
 from qtcore.evaluation.metrics import sharpe_ratio
 from qtcore.execution.ledger import Ledger
 
-RULES = market_rules()
+RULES = market_rules(impact=0)
 PLAIN = {"credit": "account", "restraint": False}
 BRIEF = {"steps": 256, "copies": 16} | PLAIN
 
@@ -98,7 +98,7 @@ def test_a_scripts_reward_is_what_the_agent_learns():
     ],
 )
 def test_seeds_together_take_their_mean_action_or_their_vote(env, actions, weights, monkeypatch):
-    rules = market_rules(env, cash=1e8)
+    rules = market_rules(env, cash=1e8, impact=0, max_volume_share=0)
     panel = rules.build_panel(simulate_market(2, 120).prices).warmed_up()
     agent = train(panel, rules, agent_settings(env, algorithm="a2c", **BRIEF)).agent
     monkeypatch.setattr(Agent, "act", Mock(side_effect=np.array(actions)[:, None]))
