@@ -132,7 +132,7 @@ def test_training_resumes_from_its_last_whole_checkpoint(tiny, recipe, tmp_path,
         primogpt.finetune(EXAMPLES, tiny, tmp_path / "resumed", recipe)
     assert not (tmp_path / "resumed").exists()
     with monkeypatch.context() as patch:
-        patch.setattr("primogpt.training.finetuning.grade_model", lambda *_, **__: 1 / 0)
+        patch.setattr("primogpt.training.examples.grade_model", lambda *_, **__: 1 / 0)
         with pytest.raises(ZeroDivisionError):
             primogpt.finetune(EXAMPLES, tiny, tmp_path / "resumed", recipe)
     primogpt.finetune(EXAMPLES, tiny, tmp_path / "resumed", recipe)

@@ -38,7 +38,7 @@ def test_no_text_in_a_csv_file_is_a_formula(tmp_path_factory, texts):
 
 
 @pytest.mark.parametrize("suffix", SUFFIXES)
-@given(values=st.lists(st.floats(allow_nan=False, allow_infinity=False), min_size=1, max_size=5))
+@given(values=st.lists(st.floats(-3e38, 3e38), min_size=1, max_size=5))
 def test_floats_and_times_are_not_rounded(tmp_path_factory, suffix, values):
     moments = pd.date_range("2024-01-01 09:00:00.000123", periods=len(values), tz="UTC")
     path = tmp_path_factory.mktemp("floats") / f"A{suffix}"

@@ -52,7 +52,8 @@ def make_market(
     """
     if isinstance(reward, str):
         keys["reward"], reward = reward, None
-    risk_free = keys.pop("risk_free", 0.0)
+    risk_free = keys.pop("risk_free", None)
+    risk_free = 0.0 if risk_free is None else risk_free
     if isinstance(risk_free, int | float) and not -1 < risk_free < 1:
         raise InputError(f"risk_free is a fraction, such as 0.05 for 5%, and not {risk_free}.")
     data = {name: keys.pop(name) for name in Sources.model_fields if name in keys}
