@@ -11,7 +11,11 @@ Bits = NDArray[np.uint16]
 Singles = NDArray[np.float32]
 
 _inlined = numba.njit(inline="always")
-_kernel = numba.njit(parallel=True, fastmath=True, cache=True, error_model="numpy")
+# Full fast-math would reorder sums, and differently in fresh code than in code from the cache, so
+# that a resumed run would not repeat the interrupted one.
+_kernel = numba.njit(
+    parallel=True, fastmath={"contract", "nnan", "ninf", "nsz"}, cache=True, error_model="numpy"
+)
 
 
 def use_threads(count: int) -> None:
@@ -42,6 +46,22 @@ def _exp(power: np.float32) -> np.float32:
 
 
 @_inlined
+def _folded(terms: Singles) -> np.float32:
+    """The sum of `terms`, which are used up. Adding halves has a fixed order, and vectorises."""
+    count = len(terms)
+    while count > 16:
+        half = count // 2
+        lower, upper = terms[:half], terms[count - half : count]
+        for place in range(half):
+            lower[place] += upper[place]
+        count -= half
+    total = np.float32(0)
+    for place in range(count):
+        total += terms[place]
+    return total
+
+
+@_inlined
 def _rank(bits: np.uint16) -> np.uint16:
     """An integer that sorts like the number."""
     return np.uint16(bits ^ np.uint16((np.int16(bits) >> 15) | 0x8000))
@@ -56,19 +76,19 @@ def _of_rank(rank: np.uint16) -> np.float32:
 def softmax(scores: Bits, visible: NDArray[np.uint8], scale: np.float32) -> None:
     rows, heads, queries, keys = scores.shape
     for head in numba.prange(rows * heads):
-        row, weights = np.int64(head) // heads, np.empty(keys, np.float32)
+        row = np.int64(head) // heads
+        weights, terms = np.empty(keys, np.float32), np.empty(keys, np.float32)
         for query in range(queries):
             line, seen = scores[row, np.int64(head) % heads, query], visible[row, query]
             # The compiler vectorises a maximum of integers, but not one of floats.
             highest = np.uint16(0)
             for key in range(keys):
                 highest = max(highest, np.uint16(_rank(line[key]) * seen[key]))
-            top, total = _of_rank(highest), np.float32(0)
+            top = _of_rank(highest)
             for key in range(keys):
                 weight = _exp((_widen(line[key]) - top) * scale)
-                weights[key] = weight if seen[key] else np.float32(0)
-                total += weights[key]
-            share = np.float32(1) / total
+                weights[key] = terms[key] = weight if seen[key] else np.float32(0)
+            share = np.float32(1) / _folded(terms)
             for key in range(keys):
                 line[key] = _narrow(weights[key] * share)
 
@@ -77,10 +97,10 @@ def softmax(scores: Bits, visible: NDArray[np.uint8], scale: np.float32) -> None
 def rms_norm(hidden: Singles, weight: Singles, epsilon: np.float32, normed: Bits) -> None:
     rows, width = hidden.shape
     for row in numba.prange(rows):
-        line, result, squares = hidden[row], normed[row], np.float32(0)
+        line, result, squares = hidden[row], normed[row], np.empty(width, np.float32)
         for column in range(width):
-            squares += line[column] * line[column]
-        scale = np.float32(1) / np.sqrt(squares / np.float32(width) + epsilon)
+            squares[column] = line[column] * line[column]
+        scale = np.float32(1) / np.sqrt(_folded(squares) / np.float32(width) + epsilon)
         for column in range(width):
             result[column] = _narrow(line[column] * scale * weight[column])
 
