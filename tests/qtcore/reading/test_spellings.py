@@ -380,3 +380,16 @@ def test_the_ticker_in_a_files_name(saved, name, ticker):
             read_prices(path)
     else:
         assert read_prices(path)["ticker"].tolist() == [ticker]
+
+
+@pytest.mark.parametrize("spelling", ["%b %d, %Y", "%b %d, %Y %H:%M UTC"])
+def test_spelled_dates_read_in_a_file_of_several_megabytes(tmp_path, spelling):
+    days = pd.date_range("2010-01-01 15:00", periods=3_000, tz="UTC")
+    news = pd.DataFrame({"date": days.strftime(spelling), "ticker": "A", "headline": "x" * 2_000})
+    news.to_csv(tmp_path / "news.csv", index=False)
+    news.to_json(tmp_path / "news.jsonl", orient="records", lines=True)
+    for name in ("news.csv", "news.jsonl"):
+        lateness = read_news(tmp_path / name)["published_at"] - days
+        assert lateness.between(
+            pd.Timedelta(0), pd.Timedelta(hours=14 * ("%H" not in spelling))
+        ).all()

@@ -92,7 +92,9 @@ def _spelling(column: pa.ChunkedArray) -> Callable[[pa.ChunkedArray], pa.Chunked
     zone = column.type.tz
     if zone is None and _whole(column, "day"):
         return lambda days: days.cast(pa.date32()).cast(pa.string())
-    precision = pa.timestamp("s", zone) if _whole(column, "second") else column.type
+    units = {"s": "second", "us": "microsecond"}
+    coarsest = next((unit for unit, name in units.items() if _whole(column, name)), "ns")
+    precision = pa.timestamp(coarsest, zone)
     pattern = "%Y-%m-%dT%H:%M:%S" + ("%Ez" if zone else "")
     return lambda times: pc.strftime(times.cast(precision), pattern)
 

@@ -23,9 +23,15 @@ _ORDERED = {"dmy": "%d %m {year}", "mdy": "%m %d {year}", "ymd": "%y %m %d"}
 _LAST_YEAR_OF_TWO_DIGITS = 2059
 
 
-def read_days(table: RawTable, column: pd.Series, text: pa.Array) -> pd.DatetimeIndex:
+def read_days(
+    table: RawTable, column: pd.Series, text: pa.Array | pa.ChunkedArray
+) -> pd.DatetimeIndex:
     """The dates in `text`, which is the date part of each cell of `column`, in upper case."""
-    cells = text.dictionary_encode()
+    cells = (
+        pa.chunked_array([text] if isinstance(text, pa.Array) else text)
+        .combine_chunks()
+        .dictionary_encode()
+    )
     packed = b"".join(map(_readings, cells.dictionary.to_pylist()))
     every = np.frombuffer(packed, "datetime64[s]").reshape(-1, 1 + len(_ORDERED))
     plain, *others = every[np.asarray(cells.indices)].T
