@@ -185,3 +185,17 @@ def test_an_agent_trains_and_trades_in_a_universe(universe_study, tmp_path):
     runner = partial(run_locally, workers=1)
     moved = transfer_run(tmp_path / "run", tmp_path / "moved", data=data, steps=0, runner=runner)
     assert set(moved.results.trades["ticker"]) == {"SIM4"}
+
+
+@pytest.mark.parametrize("named", [None, ["SIM1", "SIM2", "SIM3"]])
+def test_a_forecast_decides_before_a_later_member_has_prices(universe_study, tmp_path, named):
+    rewrite(
+        tmp_path / "prices.csv", lambda bars: bars.query("ticker != 'SIM3' or date > '2024-01-25'")
+    )
+    changes = {"agent": {"algorithm": "forecast"}, "compare": {"ablations": []}}
+    run_here(
+        load_study(universe_study).changed(data={"tickers": named}, **changes), tmp_path / "run"
+    )
+    assert load_study(tmp_path / "run/run.json").data.tickers == named
+    decision = decide(tmp_path / "run", cash=9_000, session="2024-01-10")
+    assert list(decision.seen) == ["SIM1", "SIM2"]

@@ -32,7 +32,7 @@ def known_tables(
     known = tables.prices[tables.prices["date"] <= needed]
     ends = known.groupby("ticker")["date"].last().reindex(tables.tickers)
     unborn = list(ends.index[ends.isna()])
-    if unborn and (tables.sources.tickers or len(unborn) == len(ends)):
+    if unborn and (tables.universe is None or len(unborn) == len(ends)):
         raise InputError(f"The prices of {some(unborn)} start after {needed.date()}.")
     required = ends = ends.dropna()
     if tables.universe is not None:

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from primolab.live.prices import refuse_cold
-from primolab.live.refusals import about
+from primolab.live.refusals import about, some
 from primolab.store.saved import SavedRun
 from primolab.study.inputs import accounts_of
 from primolab.study.lineup import Contestant
@@ -133,6 +133,12 @@ def take_seats(
     if contestant.learner.trains:
         with about("prices"):
             refuse_cold(panel, run.rules.window)
+            absent = sorted(set(run.tickers) - set(panel.tickers))
+            if absent and not (contestant.learner.any_tickers or run.rules.per_ticker):
+                raise InputError(
+                    f"{contestant.name} needs all the tickers that it was trained on, but the "
+                    f"prices of {some(absent)} start after the session."
+                )
         with about("session"):
             run.manifest.refuse_seen(session)
     with about("features"):

@@ -66,6 +66,10 @@ class LinearLearner(Learner):
 
     restraint: bool = True
 
+    @property
+    def any_tickers(self) -> bool:
+        return True
+
     def load(self, folder: Path) -> Model:
         path = folder / DESCRIPTION
         try:
