@@ -15,7 +15,7 @@ from primolab.store.saved import SavedRun
 from primolab.study.inputs import accounts_of
 from primolab.study.lineup import Contestant
 from qtcore.arrays import Floats
-from qtcore.data.panel import Panel
+from qtcore.data.panel import STALE_SESSIONS, Panel
 from qtcore.errors import InputError, unknown_name
 from qtcore.execution.backtesting import Trader
 from qtcore.execution.ledger import Ledger
@@ -87,7 +87,9 @@ class Seat:
             start = first - len(past.cash) if past else start
             first = int(min(max(start, folds.searchsorted(fold)), first))
         self._past = past
-        self.panel = panel = replace(panel, first=first)
+        # A ticker that fell silent only lately may be halted, so a replay must not sell it.
+        gone = panel.ended[max(len(panel) - 1 - STALE_SESSIONS, 0)]
+        self.panel = panel = replace(panel, first=first, ended=panel.ended & gone)
         self._terms = run.rules.for_index() if contestant.index else run.rules.terms
         rows = range(first, len(panel))
         self._make_trader = partial(

@@ -70,8 +70,6 @@ class Cash(Rule):
 
 
 class EqualWeight(Rule):
-    memoryless: ClassVar = True
-
     def strategy(self, tickers: list[str], seed: int) -> Strategy:
         return strategies.equal_weight()
 
