@@ -21,7 +21,7 @@ LEARNERS: Registry[type[Learner]] = Registry(
         "rrl": "primorl.learners.rrl.learner:RRL",
         "forecast": "primorl.learners.forecast:Forecast",
         **dict.fromkeys(("finrl-ppo", "finrl-a2c", "finrl-sac"), "primorl.learners.finrl:FinRL"),
-        **dict.fromkeys(("ann", "cnn", "lstm"), "primorl.learners.classifiers:Classifier"),
+        **dict.fromkeys(("ann", "cnn", "lstm"), "primorl.learners.classifiers:DirectionClassifier"),
         "arima": "primorl.learners.rules:Arima",
         "buy-and-hold": "primorl.learners.rules:BuyAndHold",
         "cash": "primorl.learners.rules:Cash",

@@ -14,7 +14,7 @@ CPU_RECIPE = "cpu"
 GPU_RECIPE = "llama-3.1-8b-a100"
 
 
-class _Settings(BaseModel):
+class _RecipeSettings(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
     @classmethod
@@ -27,7 +27,7 @@ class _Settings(BaseModel):
             raise InputError(f"{path} is not TOML in UTF-8: {error}") from None
 
 
-class ReaderRecipe(_Settings):
+class ReaderRecipe(_RecipeSettings):
     """The settings for a small reader. The defaults were chosen for MiniLM on headlines."""
 
     learning_rate: float = Field(8e-5, gt=0)
@@ -58,7 +58,7 @@ class ReaderRecipe(_Settings):
         return cls.read(Path(source))
 
 
-class Recipe(_Settings):
+class Recipe(_RecipeSettings):
     """The defaults are the paper's. `Recipe.load("cpu", epochs=3)` starts from a shipped one."""
 
     rank: int = Field(16, ge=1)

@@ -41,7 +41,7 @@ BODIES: dict[str, Callable[[], list[nn.Module]]] = {
 }
 
 
-class Classifier(Rule):
+class DirectionClassifier(Rule):
     """`algorithm` names the network. It needs no training period, as it learns from the past."""
 
     seeds: Seeds = Field(QTMRL_SEEDS, min_length=1)

@@ -27,7 +27,7 @@ MOST_LISTED = 500
 FINAL = {"filled", "canceled", "expired", "rejected", "replaced", "done_for_day"}
 
 
-class Outcome(NamedTuple):
+class OrderState(NamedTuple):
     """An order's state. `filled` is negative for a sale, and `order_id` is Alpaca's own."""
 
     status: str
@@ -96,7 +96,7 @@ class PaperService:
         assets = self._call(lambda: self._client.get_all_assets(request))
         return {asset.symbol for asset in assets if asset.fractionable}
 
-    def find(self, ids: Collection[str]) -> dict[str, Outcome]:
+    def find(self, ids: Collection[str]) -> dict[str, OrderState]:
         """The state of those of our orders that Alpaca has received."""
         from alpaca.trading import GetOrdersRequest, QueryOrderStatus
 
@@ -110,7 +110,7 @@ class PaperService:
                 found[name] = outcome
         return found
 
-    def submit(self, name: str, symbol: str, shares: float) -> Outcome:
+    def submit(self, name: str, symbol: str, shares: float) -> OrderState:
         """Place a market order for the day. After any doubt it is looked up before it is resent."""
         from alpaca.trading import MarketOrderRequest, OrderSide, TimeInForce
 
@@ -123,7 +123,7 @@ class PaperService:
         )
         tried = False
 
-        def attempt() -> Outcome:
+        def attempt() -> OrderState:
             nonlocal tried
             if tried and (arrived := self._look_up(name)):
                 return arrived
@@ -132,18 +132,18 @@ class PaperService:
                 return _outcome(_once(lambda: self._client.submit_order(request)))
             except Declined as refusal:
                 # A repeated id gets the same status and code as a faulty order.
-                return self._look_up(name) or Outcome("rejected", reason=refusal.words)
+                return self._look_up(name) or OrderState("rejected", reason=refusal.words)
 
         return self._pacer.call(attempt)
 
-    def cancel(self, order: Outcome) -> None:
+    def cancel(self, order: OrderState) -> None:
         try:
             self._call(lambda: self._client.cancel_order_by_id(order.order_id))
         except Declined as refusal:
             if refusal.status != httpx.codes.UNPROCESSABLE_ENTITY:  # it has ended meanwhile
                 raise
 
-    def _look_up(self, name: str) -> Outcome | None:
+    def _look_up(self, name: str) -> OrderState | None:
         try:
             return _outcome(_once(lambda: self._client.get_order_by_client_id(name)))
         except Declined as refusal:
@@ -185,8 +185,8 @@ def _bad_keys(words: str) -> Blocked:
     )
 
 
-def _outcome(order: Any) -> Outcome:
+def _outcome(order: Any) -> OrderState:
     filled = float(order.filled_qty or 0) * (-1 if order.side == "sell" else 1)
-    return Outcome(
+    return OrderState(
         order.status.value, filled, float(order.filled_avg_price or 0), "", str(order.id)
     )

@@ -13,7 +13,7 @@ import pandas as pd
 from primolab.live import session as calendar
 from primolab.live.decision import DECIMALS
 from primolab.live.refusals import some
-from primolab.paper.alpaca.client import Outcome, PaperService
+from primolab.paper.alpaca.client import OrderState, PaperService
 from primolab.paper.journal import Journal
 from qtcore.clock import Clock
 from qtcore.progress import console
@@ -66,7 +66,7 @@ class Dispatch:
         """Learn how every ticket of the earlier sessions ended, and leave none of them open."""
         waiting = self._journal.table(f"{TICKETS} WHERE status IS NULL")["id"].tolist()
         found = self._refresh(waiting)
-        self._record({name: Outcome("unsent") for name in waiting if name not in found})
+        self._record({name: OrderState("unsent") for name in waiting if name not in found})
         if still_open := [name for name, state in found.items() if not state.final]:
             if not cancel:
                 raise VendorError("Earlier orders are still open at Alpaca. A real step ends them.")
@@ -95,7 +95,7 @@ class Dispatch:
 
     def _write(self, session: str, wave: pd.DataFrame) -> None:
         tickets = wave[["ticker", "shares"]].assign(session=session).rename_axis("id")
-        dropped = Outcome("dropped", reason="the orders before it did not fill")
+        dropped = OrderState("dropped", reason="the orders before it did not fill")
         with self._journal.transaction():
             self._journal.extend("tickets", tickets.reset_index())
             for name in wave.index[wave["shares"] == 0]:
@@ -139,13 +139,13 @@ class Dispatch:
                 ids = [name for name in ids if not (name in found and found[name].final)]
         return ids
 
-    def _refresh(self, ids: Collection[str]) -> dict[str, Outcome]:
+    def _refresh(self, ids: Collection[str]) -> dict[str, OrderState]:
         """Ask Alpaca about these tickets, and record those that have ended."""
         found = self._service.find(set(ids))
         self._record({name: state for name, state in found.items() if state.final})
         return found
 
-    def _record(self, ended: dict[str, Outcome]) -> None:
+    def _record(self, ended: dict[str, OrderState]) -> None:
         if ended:
             with self._journal.transaction():
                 for name, state in ended.items():
@@ -177,7 +177,7 @@ def _shrunk(wave: pd.DataFrame, affordable: float) -> pd.DataFrame:
     return wave.assign(shares=cut.where(cut * wave["price"] >= SMALLEST_FRACTION, 0))
 
 
-def _row(name: str, state: Outcome) -> dict[str, object]:
+def _row(name: str, state: OrderState) -> dict[str, object]:
     return {"id": name} | {
         key: getattr(state, key) for key in ("status", "filled", "price", "reason")
     }
