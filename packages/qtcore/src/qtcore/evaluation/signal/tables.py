@@ -16,7 +16,6 @@ from qtcore.evaluation.statistics import holm
 
 REACTION = "reaction"
 HORIZONS = (1, 5, 20)
-LEADING_COLUMNS = ["feature", "horizon", "ic", "rank_ic", "t_statistic", "p_value", "observations"]
 
 # The scores (T, N) of each file and feature, from the first row of the returns, NaN without one.
 Features = Mapping[tuple[str, str], Floats]
