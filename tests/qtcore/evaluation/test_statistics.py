@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 from arch.bootstrap import CircularBlockBootstrap
 from dieboldmariano import dm_test
@@ -7,7 +8,7 @@ from hypothesis import strategies as st
 from scipy import stats
 from statsmodels.stats.multitest import multipletests
 
-from qtcore import compare_sharpes, deflated_sharpe, diebold_mariano
+from qtcore import InputError, compare_sharpes, deflated_sharpe, diebold_mariano
 from qtcore.evaluation.metrics import sharpe_ratio
 from qtcore.evaluation.statistics import (
     RESAMPLES,
@@ -125,3 +126,25 @@ def test_holms_correction_agrees_with_statsmodels(p_values):
 
 def test_a_larger_p_value_never_ends_up_the_smaller():
     assert holm([0.04, 0.03, 0.001]) == pytest.approx([0.06, 0.06, 0.003])
+
+
+@pytest.mark.parametrize(
+    "test",
+    [
+        lambda ours, theirs: compare_sharpes(ours, theirs, 252),
+        lambda ours, theirs: compare_sharpes(theirs, ours, 252),
+        diebold_mariano,
+        lambda ours, _: deflated_sharpe(ours, 252),
+    ],
+)
+def test_pandas_returns_give_the_arrays_result_and_a_missing_one_is_refused(test):
+    prices = pd.DataFrame(np.random.default_rng(0).normal(0.002, 0.01, (300, 2)).cumsum(axis=0) + 1)
+    ours, theirs = (column for _, column in prices.pct_change().items())
+    assert test(ours[1:], theirs[1:]) == test(ours[1:].to_numpy(), theirs[1:].to_numpy())
+    with pytest.raises(InputError, match="1 missing"):
+        test(ours, theirs.fillna(0))
+
+
+def test_series_of_different_lengths_are_not_paired():
+    with pytest.raises(InputError, match="`loss` has 30 and `other_loss` has 1"):
+        diebold_mariano(np.arange(30), [0.0])

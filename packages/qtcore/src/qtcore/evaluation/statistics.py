@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 from scipy.special import ndtr, ndtri, stdtr, stdtrit
 
 from qtcore.arrays import Floats, Integers
+from qtcore.errors import InputError
 from qtcore.evaluation.metrics import FLAT, Rate, excess_returns, sharpe_ratio
 
 LEVEL = 0.05
@@ -34,10 +35,22 @@ class Sharpes(NamedTuple):
 
 
 class Difference(NamedTuple):
-    """A difference in mean Sharpe ratio, its 95% interval, and its two-sided p-value.
+    """A difference between two Sharpe ratios, with its confidence interval.
 
-    The standard error has two independent parts: the sampling error of the days, and the variance
-    between seeds.
+    Attributes
+    ----------
+    estimate
+        The difference in annualised Sharpe ratio, averaged over seeds.
+    low
+        The lower end of the 95% confidence interval.
+    high
+        The upper end of that interval.
+    p_value
+        The two-sided p-value, without a correction for multiple comparisons.
+    days_error
+        The part of the standard error that comes from the sample of days.
+    seeds_error
+        The part that comes from the variance between seeds. The squares of the two parts add up.
     """
 
     estimate: float
@@ -49,6 +62,16 @@ class Difference(NamedTuple):
 
 
 class Significance(NamedTuple):
+    """The result of a hypothesis test.
+
+    Attributes
+    ----------
+    statistic
+        The test statistic.
+    p_value
+        Its two-sided p-value.
+    """
+
     statistic: float
     p_value: float
 
@@ -56,11 +79,52 @@ class Significance(NamedTuple):
 def compare_sharpes(
     returns: Floats, against: Floats, periods_per_year: float, risk_free: Rate = 0.0
 ) -> Difference:
-    """Test whether two strategies' Sharpe ratios differ. Returns are (T,), or (seeds, T)."""
+    """Test whether two strategies' Sharpe ratios differ.
+
+    Both are resampled on the same bars by a circular block bootstrap. Welch's t-test then combines
+    that sampling error with the variance between seeds.
+
+    Parameters
+    ----------
+    returns, against
+        Simple returns of the same T bars, shaped (T,) or (seeds, T). NaN is refused.
+    periods_per_year
+        The number of bars in a year, such as 252.
+    risk_free
+        The yearly risk-free rate as a fraction, either one number or one for each bar.
+
+    Returns
+    -------
+    Difference
+        The Sharpe ratio of `returns` minus that of `against`. With fewer than 20 bars the interval
+        is infinite, and the p-value is 1.
+
+    Examples
+    --------
+    >>> returns = np.random.default_rng(0).normal(0, 0.01, (6, 500))
+    >>> difference = qtcore.compare_sharpes(returns[:5], returns[5], 252)
+    """
     ours, theirs = (
-        resample_sharpes(side, periods_per_year, risk_free) for side in (returns, against)
+        resample_sharpes(side, periods_per_year, np.asarray(risk_free))
+        for side in _paired(returns=returns, against=against)
     )
     return sharpe_difference(ours, theirs)
+
+
+def _paired(**series: ArrayLike) -> list[Floats]:
+    """The series as arrays of one length. A NaN would pass for a Sharpe ratio of 0."""
+    arrays = {name: np.atleast_1d(np.asarray(one, np.float64)) for name, one in series.items()}
+    for name, values in arrays.items():
+        if missing := np.count_nonzero(~np.isfinite(values)):
+            raise InputError(
+                f"`{name}` has {missing:,} missing or infinite value(s). Drop those bars, such as "
+                "the first one after pct_change()."
+            )
+    lengths = {name: values.shape[-1] for name, values in arrays.items()}
+    if len(set(lengths.values())) > 1:
+        found = " and ".join(f"`{name}` has {bars:,}" for name, bars in lengths.items())
+        raise InputError(f"The series must cover the same bars on their last axis, but {found}.")
+    return list(arrays.values())
 
 
 def resample_sharpes(returns: Floats, periods_per_year: float, risk_free: Rate = 0.0) -> Sharpes:
@@ -127,11 +191,25 @@ def evidence_needed(estimate: float, error: float, comparisons: int = 1) -> floa
 
 
 def diebold_mariano(loss: Floats, other_loss: Floats, horizon: int = 1) -> Significance:
-    """Test for equal mean loss, with the correction of Harvey, Leybourne and Newbold (1997).
+    """Test whether two series of losses have the same mean.
 
-    The statistic is negative when `loss` is the smaller. The p-value is two-sided.
+    This is the Diebold-Mariano test, with the small-sample correction of Harvey, Leybourne and
+    Newbold (1997).
+
+    Parameters
+    ----------
+    loss, other_loss
+        The losses of the same T bars, shaped (T,). NaN is refused.
+    horizon
+        The forecast horizon in bars. Autocovariances up to one lag fewer are included.
+
+    Returns
+    -------
+    Significance
+        The statistic is negative when `loss` is the smaller. If the differences do not vary, it is
+        0 and the p-value is 1.
     """
-    gap = np.asarray(loss) - np.asarray(other_loss)
+    gap = np.subtract(*_paired(loss=loss, other_loss=other_loss))
     bars, centred = len(gap), gap - gap.mean()
     covariances = [centred[lag:] @ centred[: bars - lag] / bars for lag in range(horizon)]
     variance = (covariances[0] + 2 * sum(covariances[1:])) / bars
@@ -148,14 +226,30 @@ def deflated_sharpe(
     trial_sharpes: Sequence[float] = (),
     risk_free: Rate = 0.0,
 ) -> float:
-    """The confidence that the true Sharpe ratio beats the best of so many trials without skill.
+    """Compute the deflated Sharpe ratio of Bailey and López de Prado (2014).
 
-    This is the ratio of Bailey and López de Prado (2014). `trial_sharpes` are annualised. With
-    fewer than two, the bar to beat is 0. A flat account scores 0.
+    Parameters
+    ----------
+    returns
+        Simple returns, shaped (T,). NaN is refused.
+    periods_per_year
+        The number of bars in a year, such as 252.
+    trial_sharpes
+        The annualised Sharpe ratio of every setting that was tried. With fewer than two, the ratio
+        to beat is 0.
+    risk_free
+        The yearly risk-free rate as a fraction, either one number or one for each bar.
+
+    Returns
+    -------
+    float
+        The confidence, from 0 to 1, that the true Sharpe ratio exceeds the expected best of that
+        many trials without skill. It is 0 for returns that do not vary.
     """
+    [returns], rates = _paired(returns=returns), np.asarray(risk_free)
     if returns.std() <= FLAT:
         return 0.0
-    sharpe = float(sharpe_ratio(returns, periods_per_year, risk_free)) / periods_per_year**0.5
+    sharpe = float(sharpe_ratio(returns, periods_per_year, rates)) / periods_per_year**0.5
     standard = (returns - returns.mean()) / returns.std()
     skew, kurtosis = np.mean(standard**3), np.mean(standard**4)
     variance = max(1 - skew * sharpe + (kurtosis - 1) / 4 * sharpe**2, FLAT) / (len(returns) - 1)
