@@ -35,20 +35,30 @@ _SUNDAY_EVENING = pd.Timedelta(hours=7)
 
 @dataclass(frozen=True)
 class Clock:
-    """An exchange's sessions, with one decision in each.
+    """An exchange's sessions, and the moment in each at which a decision is taken.
 
-    With `fill="next-open"` the decision is taken five minutes before the open and fills at the
-    open. With `fill="close"` it is taken at the close and fills there.
+    A session is a date without a time zone, and a moment is a time in UTC.
 
-    `qtcore.data.schedule.fit_clock` adds what only the prices can tell: `extra_sessions` that the
-    calendar lacks, which keep the usual hours, and whether the week opens on `sunday_evenings`.
+    Attributes
+    ----------
+    exchange
+        The name of a calendar in exchange-calendars, such as "XNYS", "XLON" or "24/7".
+    fill
+        With "next-open", the decision is taken five minutes before the open and fills at the open.
+        With "close", it is taken at the close and fills there.
+    extra_sessions
+        Sessions that the prices have and the calendar lacks. They keep the usual hours.
+    sunday_evenings
+        Whether the week's trading starts on Sunday evening.
+    brokers_days
+        Whether a day on the "24/5" calendar may end at 17:00 in New York, as most brokers' days do.
     """
 
     exchange: str = "XNYS"
     fill: Fill = "next-open"
     extra_sessions: tuple[pd.Timestamp, ...] = ()
     sunday_evenings: bool = False
-    brokers_days: bool = True  # whether a day of currencies may end at the brokers' rollover
+    brokers_days: bool = True
 
     def __post_init__(self) -> None:
         if self.fill not in get_args(Fill):
@@ -57,6 +67,7 @@ class Clock:
 
     @property
     def zone(self) -> str:
+        """The name of the exchange's time zone."""
         return str(_calendar(self.exchange).tz)
 
     @property
@@ -72,17 +83,41 @@ class Clock:
 
     @property
     def bar_lag(self) -> int:
-        """How many bars before the one that it trades in a decision's latest known bar lies."""
+        """The number of bars by which the latest known bar precedes the traded one: 1 or 0."""
         return 1 if self.fill == "next-open" else 0
 
     def sessions(self, start: Day | None = None, end: Day | None = None) -> pd.DatetimeIndex:
-        """The sessions from `start` to `end`, both included. By default, all that are known."""
+        """List the sessions of a period.
+
+        Parameters
+        ----------
+        start, end
+            The first and the last day, both included. The default is the whole calendar.
+
+        Returns
+        -------
+        DatetimeIndex
+            The sessions, oldest first.
+        """
         known = self._hours.index
         first, last = (None if day is None else pd.Timestamp(day) for day in (start, end))
         return known[known.slice_indexer(first, last)]
 
     def shift(self, day: Day, sessions: int) -> pd.Timestamp:
-        """The session that lies so many after `day`, or before it if the count is negative."""
+        """Count sessions forward or back from a day.
+
+        Parameters
+        ----------
+        day
+            The day to count from, which need not be a session.
+        sessions
+            How many sessions to move. A negative number moves back.
+
+        Returns
+        -------
+        Timestamp
+            The session that is reached. Counting stops at either end of the calendar.
+        """
         known = self.sessions()
         if sessions > 0:
             position = known.searchsorted(pd.Timestamp(day), side="right") - 1 + sessions
@@ -91,12 +126,48 @@ class Clock:
         return known[np.clip(position, 0, len(known) - 1)]
 
     def opens(self, sessions: ArrayLike) -> pd.DatetimeIndex:
+        """Look up when sessions open.
+
+        Parameters
+        ----------
+        sessions
+            Dates that are all sessions of the exchange.
+
+        Returns
+        -------
+        DatetimeIndex
+            The moment of each open, in UTC.
+        """
         return self._moments("open", sessions)
 
     def closes(self, sessions: ArrayLike) -> pd.DatetimeIndex:
+        """Look up when sessions close.
+
+        Parameters
+        ----------
+        sessions
+            Dates that are all sessions of the exchange.
+
+        Returns
+        -------
+        DatetimeIndex
+            The moment of each close, in UTC.
+        """
         return self._moments("close", sessions)
 
     def decision_times(self, sessions: ArrayLike) -> pd.DatetimeIndex:
+        """Look up when the decisions of sessions are taken.
+
+        Parameters
+        ----------
+        sessions
+            Dates that are all sessions of the exchange.
+
+        Returns
+        -------
+        DatetimeIndex
+            The moment of each decision, in UTC.
+        """
         moments = self._moments("close" if self.fill == "close" else "before_open", sessions)
         if self.exchange != CURRENCIES or not self.brokers_days:
             return moments
@@ -106,25 +177,64 @@ class Clock:
         return moments.where(moments < rollovers, rollovers)
 
     def first_session(self, known_at: ArrayLike) -> pd.DatetimeIndex:
-        """The session whose decision is the first to see each moment; NaT beyond the calendar."""
+        """Find the first decision that may see each piece of data.
+
+        Parameters
+        ----------
+        known_at
+            The moments at which the data became known, with a time zone.
+
+        Returns
+        -------
+        DatetimeIndex
+            The session of the first decision at or after each moment, or NaT beyond the calendar.
+        """
         known = self.sessions()
         position = first_decision(self.decision_times(known), known_at)
         return known.insert(len(known), pd.NaT)[position]
 
     def first_session_to_close(self, moments: ArrayLike) -> pd.DatetimeIndex:
-        """The session under way at each moment, or else the next; NaT beyond the calendar."""
+        """Find the session that is under way at each moment, or else the next one.
+
+        Parameters
+        ----------
+        moments
+            Times with a time zone.
+
+        Returns
+        -------
+        DatetimeIndex
+            One session for each moment, or NaT beyond the calendar.
+        """
         known = self.sessions()
         position = self.closes(known).searchsorted(_in_utc(moments), side="right")
         return known.insert(len(known), pd.NaT)[position]
 
     def in_trading_hours(self, moments: ArrayLike) -> NDArray[np.bool_]:
-        """Whether each moment lies from a session's open up to, but not including, its close."""
+        """Tell which moments fall within a session.
+
+        Parameters
+        ----------
+        moments
+            Times with a time zone.
+
+        Returns
+        -------
+        ndarray of bool
+            True from a session's open up to, but not including, its close.
+        """
         known, times = self.sessions(), _in_utc(moments)
         opened = self.opens(known).searchsorted(times, side="right")
         return opened > self.closes(known).searchsorted(times, side="right")
 
     def stretches(self) -> pd.IntervalIndex:
-        """The times of unbroken trading: whole sessions, or the halves on each side of lunch."""
+        """List the intervals of continuous trading.
+
+        Returns
+        -------
+        IntervalIndex
+            One interval for each session, or two if the exchange closes for lunch.
+        """
         hours = self._hours
         starts = pd.concat([hours["open"], hours["break_end"].dropna()]).sort_values()
         ends = pd.concat([hours["close"], hours["break_start"].dropna()]).sort_values()

@@ -23,4 +23,6 @@ SCALES = {
     "investor_confidence": Scale(-3, 3),
     "risk_profile_change": Scale(-2, 2),
 }
+"""The lowest and the highest score of each of the paper's seven features, by name."""
 FEATURES = list(SCALES)
+"""The names of the paper's seven features, in the order of the feature file."""

@@ -48,7 +48,16 @@ class Feature(BaseModel):
 
 
 class Schema(BaseModel):
-    """The features that a model is asked for, by name, in the order of the feature file."""
+    """The features that a model is asked for, in the order of the feature file.
+
+    Attributes
+    ----------
+    features
+        For each of up to 32 names, a `scale` of two whole numbers from -9 to 9, and the `guidance`
+        that the prompt gives.
+    names
+        The names of the features, in order.
+    """
 
     model_config = ConfigDict(extra="forbid", frozen=True)
 
@@ -87,7 +96,22 @@ class Schema(BaseModel):
 
     @classmethod
     def of(cls, **features: tuple[int, int, str]) -> Self:
-        """A schema from each feature's lowest value, highest value and guidance."""
+        """Make a schema from keyword arguments.
+
+        Parameters
+        ----------
+        **features
+            For each feature's name, its lowest value, its highest value and its guidance.
+
+        Returns
+        -------
+        Schema
+            The checked schema.
+
+        Examples
+        --------
+        >>> schema = qtcore.Schema.of(deal_risk=(0, 3, "the chance that a merger fails"))
+        """
         fields = {
             name: {"scale": (low, high), "guidance": guidance}
             for name, (low, high, guidance) in features.items()
@@ -99,7 +123,19 @@ class Schema(BaseModel):
 
     @classmethod
     def load(cls, source: "SchemaSource") -> "Schema":
-        """The schema in a TOML file, which has a table of `scale` and `guidance` for each name."""
+        """Read a schema from a file.
+
+        Parameters
+        ----------
+        source
+            A TOML file that has a table `[features.NAME]` with `scale` and `guidance` for each
+            feature. A schema is returned as it is.
+
+        Returns
+        -------
+        Schema
+            The checked schema.
+        """
         if isinstance(source, Schema):
             return source
         if not Path(source).is_file():
@@ -115,7 +151,15 @@ class Schema(BaseModel):
             raise InputError(f"{source} is not TOML in UTF-8: {error}") from None
 
     def require(self, wanted: "SchemaSource | None", owner: str) -> None:
-        """Refuse a schema other than this one, which is that of `owner`."""
+        """Raise an `InputError` if another schema than this one is asked for.
+
+        Parameters
+        ----------
+        wanted
+            A schema or its file. None accepts any.
+        owner
+            What this schema belongs to, for the message.
+        """
         if wanted is not None and (other := Schema.load(wanted)) != self:
             how = f"{self}, not {other}"
             if other.names == self.names:

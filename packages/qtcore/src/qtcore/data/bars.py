@@ -15,7 +15,24 @@ from qtcore.errors import InputError
 
 
 class Candles(NamedTuple):
-    """Prices and volume, shaped (T,) for one ticker or (T, N) for several."""
+    """Prices and volume, shaped (T,) for one ticker or (T, N) for several.
+
+    A value is NaN where a ticker has no bar. Prices are adjusted for splits and dividends unless
+    `adjust` is off.
+
+    Attributes
+    ----------
+    open
+        The first price of each bar.
+    high
+        The highest price of each bar.
+    low
+        The lowest price of each bar.
+    close
+        The last price of each bar.
+    volume
+        The number of shares traded in each bar.
+    """
 
     open: Floats
     high: Floats
@@ -24,6 +41,18 @@ class Candles(NamedTuple):
     volume: Floats
 
     def take(self, index: object) -> "Candles":
+        """Index all five arrays in the same way.
+
+        Parameters
+        ----------
+        index
+            Any NumPy index, such as a slice of rows.
+
+        Returns
+        -------
+        Candles
+            The selected values.
+        """
         return Candles(*(field[index] for field in self))  # type: ignore[call-overload]
 
 

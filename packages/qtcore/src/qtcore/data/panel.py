@@ -21,25 +21,62 @@ STALE_SESSIONS = 5
 
 @dataclass(frozen=True)
 class Panel:
-    """A market of N tickers over T decisions, of which those from `first` on are traded.
+    """A market of N tickers over T decisions, as arrays that are aligned on the clock.
 
-    Known at the decision:
+    Row k holds only what was known at decision k. The exceptions are `candles`, `adjustment`,
+    `halted`, `ended` and `stale_from`, which describe what happened after the decision. Only the
+    ledger, the report and a learner's training targets may read those.
 
-    - `last_price` (T, N): the latest close, NaN before a ticker's first bar.
-    - `last_adjustment` (T, N): the real shares in one adjusted share, at that close.
-    - `listed` (T, N): whether the ticker has a bar in the latest period that is known.
-    - `member` (T, N): whether it is in the universe, and above the floors.
-    - `volatility` and `usual_volume` (T, N): the trailing standard deviation of its returns, and
-      the trailing median of its volume in adjusted shares. NaN where they are unknown.
-    - `indicators` (T, N, F), `news` (T, N, K), and `context` (T, N, C), NaN where it is unknown.
-
-    The outcome, which only the ledger and the report may read:
-
-    - `candles` and `adjustment` (T, N): the bar that the decision trades in, NaN if there is none.
-    - `halted` (T, N): whether that bar is flat and without volume.
-    - `ended` (T, N): whether the ticker's last bar lies in the past.
-    - `stale_from` (N,): the row from which a history that ends just short of the others' is
-      missing, and T for the others. No period reaches beyond it.
+    Attributes
+    ----------
+    clock
+        The sessions, and the time of the decision in each.
+    tickers
+        The names of the N columns.
+    schedule
+        One row for each decision, with the bar's `date`, its `first_session` and `session`, the
+        moment `decided_at`, and the `risk_free` rate.
+    periods_per_year
+        The number of bars in a year, by which figures are annualised.
+    last_price
+        (T, N). The latest known close, or NaN before a ticker's first bar.
+    last_adjustment
+        (T, N). The number of real shares in one adjusted share at that close.
+    listed
+        (T, N). Whether the ticker has the latest bar that is known.
+    member
+        (T, N). Whether the ticker is in the universe and above its price and liquidity floors.
+    volatility
+        (T, N). The standard deviation of the last 20 returns, not annualised, or NaN.
+    usual_volume
+        (T, N). The median volume of the last 20 bars in adjusted shares, or NaN.
+    indicators
+        (T, N, F). The technical indicators, which are NaN during their warm-up.
+    indicator_names
+        The names of the F indicators.
+    news
+        (T, N, K). The news features, which are 0 where no news arrived.
+    news_names
+        The names of the K features.
+    context
+        (T, N, C). The context columns, which are NaN where unknown or stale.
+    context_names
+        The names of the C context columns.
+    candles
+        (T, N) each. The bar that the decision trades in, or NaN if there is none.
+    adjustment
+        (T, N). The number of real shares in one adjusted share at the end of that bar.
+    halted
+        (T, N). Whether that bar is flat and has no volume.
+    ended
+        (T, N). Whether the ticker's last bar lies in the past.
+    stale_from
+        (N,). The first missing row of a history that ends a few sessions before the others do, and
+        T for any other history. No period reaches beyond a member's.
+    dated_universe
+        Whether the members come from a dated list.
+    first
+        The first row that is traded. Earlier rows serve as history.
     """
 
     clock: Clock
@@ -76,17 +113,17 @@ class Panel:
 
     @property
     def eligible(self) -> Flags:
-        """(T, N): where a ticker can be bought, as it is listed and a member."""
+        """(T, N). Whether a ticker can be bought, because it is listed and a member."""
         return self.listed & self.member
 
     @property
     def traded_value(self) -> Floats:
-        """(T, N): what the usual volume is worth at the last price."""
+        """(T, N). The value of the usual volume at the last price."""
         return self.usual_volume * self.last_price
 
     @property
     def risk_free(self) -> Floats:
-        """(T,): the yearly interest rate at each decision, as a fraction."""
+        """(T,). The yearly interest rate at each decision, as a fraction."""
         return self.schedule["risk_free"].to_numpy()
 
     @property
@@ -102,7 +139,18 @@ class Panel:
         return int(min(stale, default=len(self)))
 
     def rows(self, start: Day | None = None, end: Day | None = None) -> range:
-        """The rows whose bars lie wholly within the sessions from `start` to `end`."""
+        """Find the rows whose bars lie wholly within a period.
+
+        Parameters
+        ----------
+        start, end
+            The first and the last session, both included. The default is the whole panel.
+
+        Returns
+        -------
+        range
+            The row numbers. A period without any bar is refused.
+        """
         starts, sessions = (pd.Index(self.schedule[name]) for name in ("first_session", "session"))
         stop = sessions.searchsorted(pd.Timestamp(end), side="right") if end else len(self)
         first = starts.searchsorted(pd.Timestamp(start)) if start else 0
@@ -116,14 +164,49 @@ class Panel:
         return rows
 
     def period(self, rows: range) -> Self:
-        """A panel that trades `rows`. Earlier rows stay as history, and later ones are gone."""
+        """Cut the panel to a range of rows.
+
+        Parameters
+        ----------
+        rows
+            The rows to trade.
+
+        Returns
+        -------
+        Panel
+            A panel that keeps the earlier rows as history, and has none of the later ones.
+        """
         cut = replace(self, schedule=self.schedule.iloc[: rows.stop], first=rows.start)
         return cut._take(slice(rows.stop))
 
     def between(self, start: Day | None = None, end: Day | None = None) -> Self:
+        """Cut the panel to a period, such as that of training or of the test.
+
+        Parameters
+        ----------
+        start, end
+            The first and the last session to trade, both included. The default is the whole panel.
+
+        Returns
+        -------
+        Panel
+            A panel that keeps the earlier rows as history, and has none of the later ones.
+        """
         return self.period(self.rows(start, end))
 
     def select(self, tickers: Sequence[str]) -> Self:
+        """Keep some of the tickers.
+
+        Parameters
+        ----------
+        tickers
+            The tickers to keep, in the order in which they are wanted.
+
+        Returns
+        -------
+        Panel
+            A panel with those columns alone.
+        """
         if list(tickers) == self.tickers:
             return self
         columns = [self.tickers.index(ticker) for ticker in tickers]
@@ -131,13 +214,30 @@ class Panel:
         return chosen._take((slice(None), columns))
 
     def ready(self, rows: slice = slice(None)) -> Flags:
-        """Where an agent may trade: the ticker is eligible and its indicators are warm."""
+        """Tell where an agent may trade.
+
+        Parameters
+        ----------
+        rows
+            The rows to look at. The default is all of them, the history included.
+
+        Returns
+        -------
+        ndarray of bool
+            (rows, N). True where the ticker is eligible and none of its indicators is NaN.
+        """
         return (
             self.listed[rows] & self.member[rows] & np.isfinite(self.indicators[rows]).all(axis=2)
         )
 
     def warmed_up(self) -> Self:
-        """This panel from the first row on which an agent can trade anything."""
+        """Skip the rows in which the indicators are still warming up.
+
+        Returns
+        -------
+        Panel
+            This panel, traded from the first row in which an agent can trade any ticker.
+        """
         warm = self.ready(slice(self.first, None)).any(axis=1)
         if not warm.any():
             raise InputError(
@@ -169,10 +269,37 @@ def build_panel(
     through: Day | None = None,
     as_first_release: bool = False,
 ) -> Panel:
-    """Build the panel of all history from tables in the form that the readers give.
+    """Align prices and features on a clock.
 
-    `through` adds sessions beyond the last price, for deciding on one that has not yet opened.
-    `as_first_release` keeps the conventions of 0.1.0, for the runs that were made with it.
+    `Rules.build_panel` does the same with a market's own clock and indicators, and also takes a
+    universe and context.
+
+    Parameters
+    ----------
+    prices
+        A table as `read_prices` returns it.
+    features
+        A table as `read_features` returns it. Each row goes to the first decision that may see it,
+        and rows that reach the same decision are averaged.
+    tickers
+        The columns of the panel. The default is every ticker in the prices, sorted.
+    clock
+        The default is the New York Stock Exchange, with fills at the next open.
+    indicators
+        A function from one ticker's `Candles` to named columns.
+    interval
+        Merge the prices into longer bars, such as "15min", "1d" or "1w".
+    adjust
+        Whether to adjust prices and volume in the way that `adj_close` is adjusted.
+    through
+        Add sessions after the last price up to this day, to decide on one that has not opened.
+    as_first_release
+        Keep the conventions of release 0.1.0, for the runs that it made.
+
+    Returns
+    -------
+    Panel
+        The whole history. Its `between` gives a period.
     """
     clock = clock or Clock()
     tickers = list(tickers or sorted(prices["ticker"].unique()))

@@ -14,10 +14,45 @@ from qtcore.execution.ledger import Ledger
 
 
 class Market:
-    """`copies` episodes in the period that `panel` trades.
+    """A batch of B training or test episodes, which are stepped together on one ledger.
 
-    Without `scaling` this is a training market, and the scaling is fitted on it. For any other
-    period, pass the training market's; every episode then runs from its first row to its last.
+    Parameters
+    ----------
+    panel
+        The period to trade. Rows in which the indicators are still warming up are skipped.
+    rules
+        The trading terms, the actions and the reward.
+    copies
+        The number of accounts, B.
+    scaling
+        The means and standard deviations by which observations are standardised. Without it this is
+        a training market, and they are fitted on `panel`. For a later period, pass the training
+        market's. Every episode then runs from the first row to the last.
+    reward
+        A function of a `Step`, in place of the reward of `rules`.
+
+    Attributes
+    ----------
+    ledger
+        The accounts' cash, holdings and latest fills.
+    observer
+        Builds the observations, whose Gymnasium space is its `space`.
+    action_rule
+        Turns actions into orders.
+    action_space
+        The Gymnasium space of one account's actions.
+    training
+        Whether the scaling was fitted on this period.
+    episode_length
+        The largest number of steps in an episode.
+    age
+        (B,). The number of steps that each episode has taken.
+    ruined
+        (B,). Whether each account has lost all its money.
+    timed_out
+        (B,). Whether each episode has reached its last step without being ruined.
+    ended
+        The number of episodes that must be restarted before the next step.
     """
 
     def __init__(
@@ -45,14 +80,35 @@ class Market:
         self.ended = copies
 
     def reset(self, random: np.random.Generator) -> Floats:
-        """Start every episode. In training the copies spread out, so a batch sees the period."""
+        """Start an episode in every account.
+
+        In training the accounts start at different rows, so that one batch covers the period.
+
+        Parameters
+        ----------
+        random
+            Draws the rows at which the episodes start.
+
+        Returns
+        -------
+        ndarray
+            The B first observations.
+        """
         self.restart(np.ones(self.copies, bool), random)
         if self.training and self.copies > 1 and self.episode_length == self.ledger.length:
             self.ledger.accounts.row[:] = random.integers(self.ledger.length, size=self.copies)
         return self.observe()
 
     def restart(self, which: Flags, random: np.random.Generator) -> None:
-        """Start new episodes for the chosen copies, each at a row that leaves room for it."""
+        """Start new episodes in some accounts, each at a row that leaves room for a whole episode.
+
+        Parameters
+        ----------
+        which
+            (B,). True for the accounts to restart.
+        random
+            Draws the rows at which the episodes start.
+        """
         latest_start = self.ledger.length - self.episode_length
         self.ledger.restart(which, random.integers(latest_start + 1, size=which.sum()))
         self.age[which] = 0
@@ -60,10 +116,28 @@ class Market:
         self.ended = int((self.ruined | self.timed_out).sum())
 
     def observe(self) -> Floats:
+        """Build what each account sees at its next decision.
+
+        Returns
+        -------
+        ndarray
+            B flat observations, laid out as in `TradingEnv`.
+        """
         return self.observer(self.ledger)
 
     def step(self, actions: Any) -> Floats:
-        """Trade and give the rewards. `ruined` and `timed_out` then mark `ended` episodes."""
+        """Trade one bar in every account, and update `ruined`, `timed_out` and `ended`.
+
+        Parameters
+        ----------
+        actions
+            An array with one action for each account.
+
+        Returns
+        -------
+        ndarray
+            (B,). The rewards, on the scale of a return.
+        """
         if self.ended:
             raise RuntimeError("An episode has ended or not begun. Reset it before the next step.")
         ledger, accounts, ready = self.ledger, self.ledger.accounts, self.observer.ready

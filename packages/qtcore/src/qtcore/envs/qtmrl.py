@@ -62,13 +62,22 @@ class BuyOrSell(ActionRule):
 
 
 class QTMRLRules(Rules):
-    """The agent buys or sells each ticker at every bar.
+    """The QTMRL environment, in which the agent buys or sells each ticker at every bar.
 
-    The `reward` is paid less `invalid_penalty` times the share of the tickers whose action came to
-    nothing: a sale without a holding, or a purchase without cash.
-
-    The paper rewards the return. With no way to stand still, an agent paid so buys as readily as it
-    sells on a day without an edge, which adds risk and no return.
+    Attributes
+    ----------
+    env
+        Always "qtmrl".
+    buy_share
+        The share of the cash that one purchase spends.
+    sell_share
+        The share of a holding that one sale sells.
+    reward
+        "differential-sharpe", or "return" as in the paper. The agent has no action that does
+        nothing, so one that is paid the return buys as readily as it sells when it has no edge.
+    invalid_penalty
+        This number, times the share of the tickers whose action could not be filled, is taken from
+        the reward. Such an action is a sale without a holding, or a purchase without cash.
     """
 
     paper: ClassVar = {"fill": "close", "reward": "return"}

@@ -17,26 +17,51 @@ VOLATILITY_FLOOR = 0.25
 
 
 class Step(NamedTuple):
-    """What B accounts just did. Nothing of it reaches an observation."""
+    """What B accounts did in one step. A reward function is given this.
 
-    returns: Floats  # (B,) from this fill to the next, after costs
-    age: Integers  # (B,) steps in the episode before this one
+    Attributes
+    ----------
+    returns
+        (B,). Each account's return from this fill to the next, after costs.
+    age
+        (B,). The number of steps in the episode before this one.
+    actions
+        The actions that were taken, one for each account.
+    ledger
+        The accounts after the step.
+    ready
+        (T, N). Whether an agent may trade each ticker in each row of the period.
+    """
+
+    returns: Floats
+    age: Integers
     actions: Any
     ledger: Ledger
-    ready: Flags  # (T, N)
+    ready: Flags
 
     @property
     def rows(self) -> Integers:
-        """The ledger's row of each account's decision."""
+        """(B,). The row of each account's decision, counted from the start of the period."""
         return self.ledger.accounts.row - 1
 
     @property
     def weights(self) -> Floats:
-        """(B, N): the portfolio after the trades."""
+        """(B, N). The portfolio weights after the trades, at the prices that the decision knew."""
         return self.ledger.weights(self.rows)
 
     def news(self, feature: str) -> Floats:
-        """(B, N): one feature as the decision saw it, unscaled."""
+        """Look up one news feature as the decisions saw it.
+
+        Parameters
+        ----------
+        feature
+            The feature's name, such as "sentiment".
+
+        Returns
+        -------
+        ndarray
+            (B, N). The scores on their own scale, which are 0 without news.
+        """
         panel = self.ledger.panel
         return panel.news[panel.first + self.rows, :, panel.news_names.index(feature)]
 

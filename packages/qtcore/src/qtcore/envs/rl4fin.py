@@ -45,7 +45,19 @@ class LongHoldShort(ActionRule):
 
 
 class RL4FINRules(Rules):
-    """The reward is the return, less `hold_penalty` for holding, which the account never pays."""
+    """The RL4FIN environment, in which the agent goes long, holds or goes short in one ticker.
+
+    The reward is the account's return.
+
+    Attributes
+    ----------
+    env
+        Always "rl4fin".
+    hold
+        With "flat", to hold is to leave the market. With "keep", it is to make no trade.
+    hold_penalty
+        Taken from the reward of each step that holds. The account never pays it.
+    """
 
     paper: ClassVar = {"fill": "close"}
     single_ticker: ClassVar = True

@@ -21,9 +21,39 @@ from qtcore.execution.terms import PAPERS_TERMS, Terms
 
 
 class Rules(Timing, Terms):
-    """A market's keys in one flat table. The ledger reads its `Terms`, the loader its `Timing`.
+    """The keys of a study's [market]: the trading terms, the timing and an environment.
 
-    An environment is a subclass that picks an agent's indicators, action rule and reward.
+    An environment is a subclass that picks an agent's indicators, actions and reward.
+    `primorl.market_rules` makes one by name.
+
+    Attributes
+    ----------
+    exchange
+        The name of the exchange's calendar, as for `Clock`.
+    fill
+        Whether orders fill at the "next-open" or at the "close" that the decision has seen.
+    interval
+        Merge the prices into longer bars, such as "15min", "1d" or "1w".
+    clock
+        The clock of this exchange and this kind of fill.
+    paper
+        The keys that `preset = "paper"` sets in this environment.
+    single_ticker
+        Whether an account of this environment trades only one ticker.
+    default_algorithm
+        The algorithm of a study that names none.
+    env
+        The environment's name.
+    preset
+        "paper" starts from the terms of the environment's paper. Other keys override it.
+    per_ticker
+        Whether each ticker gets an account and an agent of its own.
+    window
+        The number of bars in an observation.
+    episode_length
+        The number of bars in a training episode. The default is the whole period.
+    action_rule
+        Turns an agent's actions into orders.
     """
 
     paper: ClassVar[dict[str, Any]] = {}
@@ -33,8 +63,8 @@ class Rules(Timing, Terms):
     env: str = "ledger"
     preset: Literal["paper"] | None = None
     per_ticker: bool = False
-    window: int = Field(1, ge=1, le=1_000)  # bars in an observation
-    episode_length: int | None = Field(None, ge=2)  # in training; by default the whole period
+    window: int = Field(1, ge=1, le=1_000)
+    episode_length: int | None = Field(None, ge=2)
 
     @model_validator(mode="before")
     @classmethod
@@ -43,6 +73,18 @@ class Rules(Timing, Terms):
         return PAPERS_TERMS | cls.paper | given if wants_paper else given
 
     def indicators(self, candles: Candles) -> dict[str, Floats]:
+        """Compute the environment's technical indicators for one ticker.
+
+        Parameters
+        ----------
+        candles
+            The ticker's bars, shaped (T,).
+
+        Returns
+        -------
+        dict
+            An array (T,) for each indicator's name, which is NaN during its warm-up.
+        """
         return primo_indicators(candles)
 
     @property
@@ -50,13 +92,43 @@ class Rules(Timing, Terms):
         raise NotImplementedError
 
     def make_reward(self, ledger: Ledger, volatility: float) -> Reward:
-        """A fresh reward for `ledger`'s accounts. `volatility` is the market's, for one bar."""
+        """Make the environment's reward function for a batch of accounts.
+
+        Parameters
+        ----------
+        ledger
+            The accounts that are to be rewarded.
+        volatility
+            The standard deviation of the market's return over one bar, which scales the reward.
+
+        Returns
+        -------
+        callable
+            A function from a `Step` to one reward for each account. It may keep state.
+        """
         return plain_return
 
     def lay_out(
         self, tables: Tables, own_indicators: Indicators | None = None, through: Day | None = None
     ) -> Panel:
-        """The panel of `tables`, with all the columns that this market needs."""
+        """Align a study's loaded files on this market's clock.
+
+        Scripts that hold DataFrames use `build_panel` instead.
+
+        Parameters
+        ----------
+        tables
+            The prices, features, universe and context, as the loader reads them.
+        own_indicators
+            A function that computes more indicators.
+        through
+            Add sessions after the last price up to this day.
+
+        Returns
+        -------
+        Panel
+            The whole history, with every column that this market needs.
+        """
         panel = tables.lay_out(self, with_own(self.indicators, own_indicators), through)
         needed = self.risk_off and self.risk_off.column.lower() == TURBULENCE
         return with_turbulence(panel) if needed and TURBULENCE not in panel.context_names else panel
@@ -72,22 +144,25 @@ class Rules(Timing, Terms):
         adjust: bool = True,
         own_indicators: Indicators | None = None,
     ) -> Panel:
-        """Lay tables on this market's clock, with its indicators.
+        """Align tables on this market's clock, and compute its indicators.
 
         Parameters
         ----------
         prices, features, universe, context
-            As `read_prices`, `read_features`, `read_universe` and `read_context` give them.
+            Tables as `read_prices`, `read_features`, `read_universe` and `read_context` return
+            them.
         tickers
-            By default, all in the prices.
+            The columns of the panel. The default is every ticker in the prices, sorted.
         adjust
-            Whether to adjust prices and volume as `adj_close` is adjusted.
+            Whether to adjust prices and volume in the way that `adj_close` is adjusted.
         own_indicators
-            More columns for an agent to see.
+            A function from one ticker's `Candles` to more named columns. It is refused if it is
+            seen to look ahead.
 
         Returns
         -------
-        The panel of all history, whose `between` gives a period.
+        Panel
+            The whole history. Its `between` gives a period.
         """
         tables = Tables(
             Sources(prices=prices, adjust=adjust),

@@ -20,7 +20,24 @@ Rate = float | Floats
 
 
 def measure(record: Backtest, periods_per_year: float, risk_free: Rate = 0.0) -> dict[str, float]:
-    """Every measure of a back-test, in the order of `metrics.csv`."""
+    """Compute the performance and risk metrics of a back-test.
+
+    Parameters
+    ----------
+    record
+        The result of `backtest`.
+    periods_per_year
+        The number of bars in a year, such as a panel's `periods_per_year`.
+    risk_free
+        The yearly risk-free rate as a fraction, either one number or one for each bar.
+
+    Returns
+    -------
+    dict
+        The columns of `metrics.csv` that need no benchmark, from `cumulative_return` and `sharpe`
+        to `trades`. Returns are fractions, and `max_drawdown` is negative. The ratios of an account
+        that never moves are 0.
+    """
     returns = record.returns
     yearly_volatility = volatility(returns, periods_per_year)
     sessions = 365 if periods_per_year % 365 == 0 else SESSIONS_PER_YEAR

@@ -21,36 +21,69 @@ Trader = Callable[[Ledger], Floats]
 
 @dataclass(frozen=True)
 class Backtest:
-    """An account's T bars: its `equity` and `cash` at each close, and (T, N) tables."""
+    """The record of one account over T bars and N tickers.
+
+    Shares and prices are adjusted ones, as those of the panel are.
+
+    Attributes
+    ----------
+    dates
+        (T,). The date of each bar.
+    tickers
+        The names of the N columns.
+    starting_cash
+        The account's value before the first bar.
+    equity
+        (T,). The account's value at each close.
+    cash
+        (T,). The cash at each close.
+    interest
+        (T,). The interest on the cash, which is negative if it was paid.
+    shares
+        (T, N). The shares held at each close, which are negative if short.
+    close
+        (T, N). The closes at which the holdings are valued.
+    traded
+        (T, N). The shares bought, which are negative for a sale.
+    prices
+        (T, N). The prices of the fills, with slippage and market impact.
+    fees
+        (T, N). The commissions and borrow fees.
+    """
 
     dates: pd.DatetimeIndex
     tickers: list[str]
     starting_cash: float
     equity: Floats
     cash: Floats
-    interest: Floats  # on the cash, negative if paid
-    shares: Floats  # held at the close
+    interest: Floats
+    shares: Floats
     close: Floats
-    traded: Floats  # negative for a sale
-    prices: Floats  # of the fills, with slippage and impact
+    traded: Floats
+    prices: Floats
     fees: Floats
 
     @property
     def returns(self) -> Floats:
-        """From close to close, the first from the starting cash, and 0 once ruined."""
+        """(T,). Simple returns from close to close. They are 0 once the account is ruined."""
         before = np.concatenate([[self.starting_cash], self.equity[:-1]])
         return np.divide(self.equity, before, out=np.ones(len(before)), where=before > 0) - 1
 
     @property
     def weights(self) -> Floats:
+        """(T, N). Each holding's share of the equity at each close."""
         holdings, value = self.shares * self.close, self.equity[:, None]
         return np.divide(holdings, value, out=np.zeros_like(holdings), where=value > 0)
 
     def trades(self) -> pd.DataFrame:
-        """One row for each fill, from which the account can be replayed.
+        """List the fills, from which the account can be replayed.
 
-        A borrow fee on a day without a fill is a row of 0 shares. So is interest, under the ticker
-        "cash", whose cost is negative when it is earned.
+        Returns
+        -------
+        DataFrame
+            The columns are `date`, `ticker`, `shares`, `price` and `cost`. A borrow fee on a day
+            without a fill is a row of 0 shares. So is interest, under the ticker "cash", whose cost
+            is negative when it is earned.
         """
         traded, prices, fees, tickers = self.traded, self.prices, self.fees, self.tickers
         if self.interest.any():
@@ -71,20 +104,28 @@ class Backtest:
 
 
 def backtest(panel: Panel, terms: Terms, trader: Trader) -> Backtest:
-    """Let a trader trade a period from the starting cash.
+    """Trade one account through a period, starting from cash.
 
     Parameters
     ----------
     panel
-        The period, as `Panel.between` gives it.
+        The period, as `Panel.between` returns it.
     terms
         The broker's terms, or a market's rules, which include them.
     trader
-        From a model's `trader`, or from `follow`.
+        The result of `follow`, or of a model's `trader`. Use a fresh one for each back-test.
 
     Returns
     -------
-    The account at each bar, and its trades.
+    Backtest
+        The account's value, holdings and fills at each bar.
+
+    Examples
+    --------
+    >>> panel = qtcore.build_panel(qtcore.simulate_market(3, 500).prices).between("2001-01-02")
+    >>> trader = qtcore.follow(qtcore.strategies.momentum())
+    >>> record = qtcore.backtest(panel, qtcore.Terms(cost_bps=2), trader)
+    >>> metrics = qtcore.measure(record, panel.periods_per_year)
     """
     ledger = Ledger(panel, terms)
     accounts = ledger.accounts

@@ -24,18 +24,61 @@ class RiskOff(Settings):
 
 
 class Terms(Conventions, borrowing.Borrowing, slippage.Slippage, commission.Commission):
-    """The terms that every strategy trades on. Limits are multiples of the account's value."""
+    """What the broker allows and charges. Every strategy of a study trades on the same terms.
+
+    Limits are multiples of the account's value, and a basis point is 0.01%.
+
+    Attributes
+    ----------
+    cost_bps
+        The commission, in basis points of the value of a fill.
+    cost_per_order
+        A fixed fee for each fill, in the account's currency.
+    slippage_bps
+        How far every fill moves against the order, in basis points.
+    impact
+        The coefficient of square-root market impact. A fill moves its price by this number, times
+        the trailing volatility, times the square root of its share of the usual volume.
+    borrow_bps
+        The yearly fee on the value of short positions, in basis points.
+    margin_bps
+        The yearly rate on borrowed cash above the risk-free rate, in basis points.
+    conventions
+        "0.1.0" keeps the accounting of that release, for the runs that it made.
+    cash
+        The starting cash of each account.
+    lot
+        Orders are multiples of this many real shares. With 0, fractions are traded.
+    shorts
+        Whether short positions are allowed.
+    max_exposure
+        The limit on gross exposure, which is longs plus shorts.
+    net_exposure
+        The lowest and the highest net exposure, which is longs minus shorts.
+    max_weight
+        The limit on one ticker's weight, long or short.
+    trim
+        Whether to also cut positions that price moves have carried past a limit.
+    no_trade_band
+        An order for less than this share of the account is dropped, unless it closes a position.
+    max_volume_share
+        The largest fill, as a share of the usual volume. With 0 there is no limit.
+    volatility_target
+        Scale the portfolio to this yearly volatility, within `max_exposure`.
+    risk_off
+        Hold cash while the context `column`, or "turbulence", is `above` a level.
+    """
 
     cash: float = Field(100_000, gt=0, le=1e13)
-    lot: float = Field(0, ge=0, le=1e9)  # in real shares; 0 trades fractions
+    lot: float = Field(0, ge=0, le=1e9)
     shorts: bool = False
-    max_exposure: float = Field(1, gt=0)  # longs plus shorts
-    net_exposure: tuple[float, float] | None = None  # longs less shorts, from low to high
-    max_weight: float | None = Field(None, gt=0)  # of one ticker, long or short
-    trim: bool = True  # also cut the positions that prices have moved past a limit
-    no_trade_band: float = Field(0, ge=0, lt=1)  # smaller orders are dropped, unless they close
-    max_volume_share: float = Field(0.1, ge=0)  # of the usual volume in one fill; 0 sets no cap
-    volatility_target: float | None = Field(None, gt=0, le=5)  # a year
+    max_exposure: float = Field(1, gt=0)
+    net_exposure: tuple[float, float] | None = None
+    max_weight: float | None = Field(None, gt=0)
+    trim: bool = True
+    no_trade_band: float = Field(0, ge=0, lt=1)
+    max_volume_share: float = Field(0.1, ge=0)
+    volatility_target: float | None = Field(None, gt=0, le=5)
     risk_off: RiskOff | None = None
 
     @model_validator(mode="after")
@@ -53,11 +96,18 @@ class Terms(Conventions, borrowing.Borrowing, slippage.Slippage, commission.Comm
 
     @property
     def terms(self) -> "Terms":
-        """These terms alone, also where they are part of a market's rules."""
+        """These terms alone, without the other keys of a market's rules."""
         return Terms.model_construct(**{name: getattr(self, name) for name in Terms.model_fields})
 
     def for_index(self) -> "Terms":
-        """The terms of a fund that tracks an index: these fees, in any amount and with no limit."""
+        """Derive the terms on which an index is bought and held.
+
+        Returns
+        -------
+        Terms
+            The same cash, commission and slippage, without market impact or a limit on volume. The
+            other keys have their defaults.
+        """
         kept = self.model_dump(
             include={"conventions", "cash", "slippage_bps", *commission.Commission.model_fields}
         )
@@ -65,6 +115,7 @@ class Terms(Conventions, borrowing.Borrowing, slippage.Slippage, commission.Comm
 
     @property
     def limits(self) -> Limits:
+        """The limits on positions, in the form that the ledger takes."""
         most = float(self.max_exposure)
         low, high = self.net_exposure or (-most, most)
         return Limits(

@@ -33,13 +33,15 @@ def read_context(source: Source, **options: Any) -> pd.DataFrame:
     source
         A file or a DataFrame.
     **options
-        The options of `read_prices`. Of `tickers`, some may have no rows.
+        The options of `read_prices`. Here some of the `tickers` may have no rows.
 
     Returns
     -------
-    `available_at` in UTC, `ticker` if the source has such a column, and its numeric columns in
-    lower snake case, with NaN for an empty cell; oldest first. A row that has only a date is
-    available when that day ends. A name like `close` gets the file's name in front: `vix_close`.
+    DataFrame
+        The columns are `available_at` in UTC, `ticker` if the source has it, and the numeric
+        columns in lower snake case, with NaN for an empty cell. A name like `close` gets the file's
+        name in front, as in `vix_close`. The oldest row comes first, and a row that has only a date
+        is available when that day ends.
     """
     asked = ReadingOptions(CONTEXT, **options)
     every, name = replace(asked, ticker=None, tickers=None), source_name(source)

@@ -33,9 +33,27 @@ _READERS: dict[str, Any] = {
 def convert(
     kind: Kind, source: Source, out: str | os.PathLike[str], *, force: bool = False, **options: Any
 ) -> pd.DataFrame:
-    """Read a source with the options of its kind's reader, write it to `out`, and return it.
+    """Read any supported files, and write them as one file in Primo's own form.
 
-    Features keep the record of their model, by which a study tells what the model may remember.
+    Features keep the record of their model, from which a study tells what the model may remember.
+
+    Parameters
+    ----------
+    kind
+        "prices", "news", "features", "context" or "universe".
+    source
+        A file, a folder, a list of either, or a DataFrame.
+    out
+        The file to write, whose name ends in .csv, .jsonl or .parquet.
+    force
+        Replace an existing file.
+    **options
+        The options of `read_prices`.
+
+    Returns
+    -------
+    DataFrame
+        The table that was written.
     """
     if kind not in _READERS:
         raise unknown_name("kind of data", kind, _READERS)

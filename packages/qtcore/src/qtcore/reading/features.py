@@ -32,7 +32,7 @@ _ROUNDING = 1e-6
 
 
 def read_features(source: Source, **options: Any) -> pd.DataFrame:
-    """Read scores and other features.
+    """Read news scores, or any other numeric features.
 
     Parameters
     ----------
@@ -43,9 +43,10 @@ def read_features(source: Source, **options: Any) -> pd.DataFrame:
 
     Returns
     -------
-    `ticker`, `available_at` in UTC, any of the seven scores, the other numeric columns, and
-    `articles` if the source has it; oldest first. An empty score is NaN, which means no news. A
-    row that has only a date is available when that day ends.
+    DataFrame
+        The columns are `ticker`, `available_at` in UTC, the numeric features, and `articles` if the
+        source has it. The oldest row comes first. An empty score is NaN, which means that there was
+        no news. A row that has only a date is available when that day ends.
     """
     asked = ReadingOptions(SCORES, **options)
     rows = merge(read_tables(source, asked), _rows, asked, source_name(source), unique=True)

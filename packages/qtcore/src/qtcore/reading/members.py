@@ -18,21 +18,22 @@ _STILL_A_MEMBER = r"(?i)present|current|.*9999.*"
 
 
 def read_universe(source: Source, **options: Any) -> pd.DataFrame:
-    """Read which tickers were members when.
+    """Read the dated membership of an index or another universe.
 
     Parameters
     ----------
     source
-        A file, a folder, a list of either, or a DataFrame. It holds spells (`ticker, start_date,
-        end_date`) or all the members on each of some dates (`date, ticker`, with one ticker or a
-        list of them in a cell). Such a list holds until the next one.
+        A file, a folder, a list of either, or a DataFrame. It has either the columns `ticker`,
+        `start_date` and `end_date`, or the columns `date` and `ticker`. In the second form each
+        date lists all the members, and that list holds until the next date.
     **options
         The options of `read_prices`, such as `date_order` and `columns`.
 
     Returns
     -------
-    `ticker, start_date, end_date`, sorted. The start is the first day as a member. The end is the
-    first day on which the ticker is no longer one, or NaT if it still is.
+    DataFrame
+        One row for each spell of membership, with `ticker`, `start_date` and `end_date`. The end is
+        the first day on which the ticker is no longer a member, or NaT if it still is one.
     """
     spells, lists, name = [], [], source_name(source)
     asked = ReadingOptions(MEMBERS, **options)

@@ -21,7 +21,7 @@ from qtcore.reading.table import RawTable, as_text, as_words
 
 
 def read_news(source: Source, **options: Any) -> pd.DataFrame:
-    """Read articles.
+    """Read news articles.
 
     Parameters
     ----------
@@ -32,8 +32,10 @@ def read_news(source: Source, **options: Any) -> pd.DataFrame:
 
     Returns
     -------
-    `published_at` in UTC, `ticker`, `headline`, `summary` and `source`, oldest first, with "" for
-    missing text. An article that has only a date counts as published when that day ends.
+    DataFrame
+        The columns are `published_at` in UTC, `ticker`, `headline`, `summary` and `source`. The
+        oldest article comes first, and missing text is "". An article that has only a date counts
+        as published when that day ends.
     """
     asked = ReadingOptions(NEWS, **options)
     tables = (part for table in read_tables(source, asked) for part in _unpacked(table))

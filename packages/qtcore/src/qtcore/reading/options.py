@@ -12,9 +12,13 @@ from qtcore.errors import InputError, unknown_name
 from qtcore.reading.names import NEEDED, Names, key
 
 DateOrder = Literal["dmy", "mdy", "ymd"]
+"""The order of the day, the month and the year in a date: "dmy", "mdy" or "ymd"."""
 DecimalMark = Literal["point", "comma"]
+"""The mark before the decimals of a number: "point" or "comma"."""
 BarStamp = Literal["start", "end"]
+"""Whether an intraday bar is stamped with its "start" or its "end"."""
 Overlap = Literal["refuse", "newer"]
+"""What to do with files that disagree: "refuse" them, or take the "newer"."""
 
 
 def option(name: str, value: str) -> str:

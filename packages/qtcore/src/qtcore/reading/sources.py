@@ -23,6 +23,7 @@ from qtcore.storage.provenance import SUFFIX
 
 Location = str | os.PathLike[str]
 Source: TypeAlias = Location | Sequence[Location] | pd.DataFrame
+"""What a reader takes: a file, a folder, a list of either, or a DataFrame."""
 
 
 def _read_parquet(path: Path, options: ReadingOptions) -> Iterator[RawTable]:
@@ -51,9 +52,18 @@ _READERS: dict[str, Callable[[Path, ReadingOptions], Iterator[RawTable]]] = {
 
 
 def source_files(source: Source) -> list[Path]:
-    """The files that a source stands for. A DataFrame stands for none.
+    """List the files that a source stands for.
 
-    A folder stands for the tables directly in it, without hidden files and `*.meta.json`.
+    Parameters
+    ----------
+    source
+        A file, a folder, a list of either, or a DataFrame.
+
+    Returns
+    -------
+    list of Path
+        A folder stands for the tables directly in it, without hidden files and `*.meta.json`. A
+        DataFrame stands for no file.
     """
     if isinstance(source, pd.DataFrame):
         return []

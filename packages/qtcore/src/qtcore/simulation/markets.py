@@ -20,31 +20,35 @@ def simulate_market(
     feature: str = "price_impact_potential",
     start: Day = "2000-01-03",
 ) -> Simulation:
-    """Simulate a market with a known edge, and the oracle that trades on it.
+    """Simulate a market with an edge of known size, to check that a method can find it.
 
     Parameters
     ----------
-    tickers : int, optional
-        By default 1 for "planted", and 20 to 120 for the other kinds.
-    days : int
+    tickers
+        The number of tickers. The default is 1 for "planted", and 20 to 120 for the other kinds.
+    days
         The number of sessions.
-    seed : int
-    kind : str
-        "planted" has one strong signal that lasts a day. The others make up the exam: "wide",
-        "slow", "crossed", "none", "reversal", "regime", "long-only", "changing", "rare" and
-        "diffuse".
-    sharpe : float, optional
-        The oracle's expected Sharpe ratio after costs, which sets the strength of the edge. By
-        default it is 1.3 to 2.5, and 0 gives a market without an edge.
-    feature : str
+    seed
+        The same seed gives the same market.
+    kind
+        "planted" has one strong signal that lasts a day. The harder kinds are "wide", "slow",
+        "crossed", "none", "reversal", "regime", "long-only", "changing", "rare" and "diffuse".
+    sharpe
+        The oracle's expected Sharpe ratio after costs, which sets the strength of the edge. The
+        default lies between 1.3 and 2.5, and 0 gives a market without an edge.
+    feature
         The score that carries the edge, in the kinds in which a single score does.
-    start : date or str
+    start
         The first session.
 
     Returns
     -------
     Simulation
-        The `prices` and `features`, the `market` keys to trade them on, and the `oracle`.
+        The prices and features, the terms to trade them on, and the oracle.
+
+    Examples
+    --------
+    >>> market = qtcore.simulate_market(tickers=5, days=500, seed=1)
     """
     if kind not in KINDS:
         raise unknown_name("kind of market", kind, KINDS)

@@ -13,20 +13,26 @@ from qtcore.strategies.history import History, Strategy
 
 @dataclass(frozen=True)
 class Simulation:
-    """Prices and features in the readers' forms, and the truth behind them.
+    """A simulated market of N tickers over T sessions, with the truth behind it.
 
     Attributes
     ----------
-    prices, features : DataFrame
-    sessions : DatetimeIndex
-    signal : ndarray of shape (T, N)
-        A ticker's expected return in a session, beyond the market's, is proportional to it.
-    best_weights : ndarray of shape (T, N)
-        What the oracle holds.
-    market : dict
+    prices
+        The bars, as `read_prices` returns them.
+    features
+        The scores, as `read_features` returns them.
+    sessions
+        The T sessions.
+    signal
+        (T, N). A ticker's expected return in a session, beyond the market's, is proportional to it.
+    best_weights
+        (T, N). The weights that the oracle holds.
+    market
         The keys of a study's [market] that the oracle trades on.
-    context, universe : DataFrame or None
-        The files for those keys of [data], if the market has them.
+    context
+        The table for the key `context` of a study's [data], or None.
+    universe
+        The table for the key `universe`, or None.
     """
 
     prices: pd.DataFrame
@@ -39,7 +45,18 @@ class Simulation:
     universe: pd.DataFrame | None = None
 
     def oracle(self, start: Day) -> Strategy:
-        """The strategy that knows the expected returns, for a period from `start`."""
+        """Make the strategy that knows the true expected returns.
+
+        Parameters
+        ----------
+        start
+            The first session of the period that it is to trade.
+
+        Returns
+        -------
+        Strategy
+            It holds `best_weights`.
+        """
         first = self.sessions.searchsorted(pd.Timestamp(start))
 
         def strategy(history: History) -> Floats:

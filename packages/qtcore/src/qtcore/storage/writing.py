@@ -21,9 +21,17 @@ _ROWS_AT_ONCE = 50_000
 
 
 def write_table(frame: pd.DataFrame, path: str | os.PathLike[str]) -> None:
-    """Write a frame, without its index, as CSV, JSON Lines or Parquet, by the suffix of `path`.
+    """Write a table as CSV, JSON Lines or Parquet.
 
-    The file appears whole or not at all, and replaces any that is there. Times keep their offset.
+    The file appears whole or not at all, and numbers are not rounded. In a CSV file, text that a
+    spreadsheet would run as a formula gets an apostrophe in front, which Primo's readers remove.
+
+    Parameters
+    ----------
+    frame
+        The table. Its index is not written.
+    path
+        The file, whose name ends in .csv, .jsonl or .parquet. An existing file is replaced.
     """
     path = Path(path)
     write = _WRITERS[check_suffix(path)]

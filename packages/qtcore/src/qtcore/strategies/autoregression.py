@@ -12,9 +12,13 @@ MIN_BARS, MAX_BARS = 60, 2_520
 
 
 def arima() -> Strategy:
-    """Buy when ARIMA(5, 1, 0) of the log close expects a rise of 0.5%, and sell on such a fall.
+    """Make QTMRL's ARIMA(5, 1, 0) baseline, on the logarithm of each ticker's close.
 
-    The model is fitted on the past at the start, and again each year.
+    Returns
+    -------
+    Strategy
+        It buys when the forecast is a rise of more than 0.5%, and sells when it is such a fall. The
+        model is fitted on the past at the start, and again each year.
     """
     coefficients: Floats = np.empty(0)
 

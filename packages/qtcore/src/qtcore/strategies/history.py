@@ -16,40 +16,78 @@ from qtcore.execution.ledger import Ledger
 
 @dataclass(frozen=True)
 class History:
-    """What is known at one decision. Arrays are read-only, with the latest row last."""
+    """What a strategy knows at one decision about N tickers.
+
+    The tables over time are read-only, and their latest row comes last.
+
+    Attributes
+    ----------
+    tickers
+        The names of the N columns.
+    step
+        The number of decisions that were already taken in this period.
+    candles
+        (bars, N) each. The finished bars, which are NaN where a ticker had none.
+    close
+        (bars, N). The closes, with the last one carried over a missing bar.
+    listed
+        (N,). Whether each ticker has the latest bar and is a member.
+    member
+        (N,). Whether each ticker is in the universe and above its floors.
+    news
+        An array (decisions, N) for each feature, which is 0 where no news arrived.
+    context
+        An array (decisions, N) for each context column, which is NaN where unknown or stale.
+    weights
+        (N,). Each holding's share of the account, at the last known prices.
+    risk_free
+        The yearly risk-free rate, as a fraction.
+    periods_per_year
+        The number of bars in a year.
+    """
 
     tickers: list[str]
-    step: int  # decisions already taken in this period
-    candles: Candles  # (bars, N), NaN where a ticker had no bar
-    close: Floats  # (bars, N), with the last close carried over a missing bar
-    listed: Flags  # (N,) whether each ticker has the latest bar, and is a member
-    member: Flags  # (N,) whether each is in the universe, and above its floors
-    news: dict[str, Floats]  # (decisions, N) for each feature
-    context: dict[str, Floats]  # likewise, with NaN where a value is unknown or stale
-    weights: Floats  # (N,) the account now
-    risk_free: float  # a year
+    step: int
+    candles: Candles
+    close: Floats
+    listed: Flags
+    member: Flags
+    news: dict[str, Floats]
+    context: dict[str, Floats]
+    weights: Floats
+    risk_free: float
     periods_per_year: float
 
 
-# Gives target weights, in the order of the tickers or by ticker. NaN leaves one holding as it is,
-# None leaves them all, and a ticker left out of a mapping is sold.
 Strategy = Callable[[History], ArrayLike | Mapping[str, float] | None]
+"""A function from a `History` to target weights, as a sequence or by ticker.
+
+NaN leaves one holding as it is, and None leaves all of them. A ticker that a mapping leaves out is
+sold.
+"""
 
 
 def follow(strategy: Strategy) -> Trader:
-    """Make a trader of a strategy.
+    """Turn a strategy into a trader for `backtest`.
+
+    An order that is too large for one fill, or that meets a halt, goes on in the next bars until
+    the strategy names another weight for its ticker. Under `volatility_target` or `risk_off`, the
+    strategy sees the account that it would have had without them.
 
     Parameters
     ----------
     strategy
-        A function from the `History` of one decision to target weights.
+        A function from the `History` of one decision to target weights, as a sequence or by ticker.
+        NaN leaves one holding as it is, and None leaves all of them.
 
     Returns
     -------
-    The trader that orders whatever brings the account to those weights. An order that is too large
-    for one fill, or that meets a halt, goes on in the next bars, until the strategy names another
-    weight for its ticker. Under a risk overlay the strategy sees the account that it would have
-    without one.
+    callable
+        A trader, which orders whatever brings the account to those weights.
+
+    Examples
+    --------
+    >>> trader = qtcore.follow(lambda history: {"CRM": 0.6, "NFLX": 0.4})
     """
     real, imagined = _Orders(), _Orders()
     plain: Ledger | None = None

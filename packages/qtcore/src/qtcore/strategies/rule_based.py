@@ -20,7 +20,14 @@ MEAN_VARIANCE_MIN_BARS = 30
 
 
 def buy_and_hold() -> Strategy:
-    """Split the cash equally and never sell. A ticker's part waits for its first bar."""
+    """Make the strategy that splits the cash equally and never sells.
+
+    Returns
+    -------
+    Strategy
+        It keeps a ticker's part in cash until that ticker's first bar. In a dated universe, a new
+        member waits for the cash of one that has left.
+    """
     members_change = False
 
     def strategy(history: History) -> Floats | None:
@@ -42,7 +49,13 @@ def buy_and_hold() -> Strategy:
 
 
 def equal_weight() -> Strategy:
-    """Return to equal weights at every bar."""
+    """Make the equal-weight strategy.
+
+    Returns
+    -------
+    Strategy
+        It rebalances the listed members to equal weights at every bar.
+    """
 
     def strategy(history: History) -> Floats:
         return np.where(history.listed, _equal_part(history), np.nan)
@@ -51,12 +64,29 @@ def equal_weight() -> Strategy:
 
 
 def momentum() -> Strategy:
-    """Hold each ticker while its close is above the close before."""
+    """Make the one-bar momentum strategy.
+
+    Returns
+    -------
+    Strategy
+        It holds an equal part of each ticker while its close is above the close before.
+    """
     return moving_average(2)
 
 
 def moving_average(bars: int) -> Strategy:
-    """Hold each ticker while its close is above the mean of its last `bars` closes."""
+    """Make a moving-average strategy.
+
+    Parameters
+    ----------
+    bars
+        The number of closes in the simple moving average.
+
+    Returns
+    -------
+    Strategy
+        It holds an equal part of each ticker while its close is above that average.
+    """
 
     def strategy(history: History) -> Floats | None:
         if len(history.close) < bars:
@@ -69,7 +99,20 @@ def moving_average(bars: int) -> Strategy:
 
 
 def macd(fast: int = 12, slow: int = 26, signal: int = 9) -> Strategy:
-    """Hold each ticker while its MACD is above the signal line."""
+    """Make a MACD strategy.
+
+    Parameters
+    ----------
+    fast, slow
+        The spans in bars of the two exponential averages whose difference is the MACD.
+    signal
+        The span of the exponential average of the MACD.
+
+    Returns
+    -------
+    Strategy
+        It holds an equal part of each ticker while its MACD is above the signal line.
+    """
     averages = [_ExponentialAverage(span) for span in (fast, slow, signal)]
     fast_line, slow_line, signal_line = averages
 
@@ -85,7 +128,20 @@ def macd(fast: int = 12, slow: int = 26, signal: int = 9) -> Strategy:
 
 
 def random_trades(seed: int | Sequence[int], buy: float = 0.2, sell: float = 0.2) -> Strategy:
-    """Buy or sell each ticker at each bar with these chances, and otherwise leave it be."""
+    """Make a strategy that trades at random.
+
+    Parameters
+    ----------
+    seed
+        The same seed gives the same trades.
+    buy, sell
+        The probabilities of buying and of selling each ticker at each bar.
+
+    Returns
+    -------
+    Strategy
+        It buys an equal part of a ticker that it does not hold, and sells a whole holding.
+    """
     random = np.random.default_rng(seed)
 
     def strategy(history: History) -> Floats:
@@ -96,7 +152,14 @@ def random_trades(seed: int | Sequence[int], buy: float = 0.2, sell: float = 0.2
 
 
 def mean_variance() -> Strategy:
-    """Each month, move to the weights that had the best Sharpe ratio over the past year."""
+    """Make a long-only mean-variance strategy, with a Ledoit-Wolf covariance.
+
+    Returns
+    -------
+    Strategy
+        Each month it moves to the weights that had the best Sharpe ratio over the past year. With
+        three or more tickers, no weight exceeds one half.
+    """
     due = 0
 
     def strategy(history: History) -> Floats | None:

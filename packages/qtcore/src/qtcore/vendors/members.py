@@ -42,13 +42,15 @@ def fetch_members(index: str, out: str | os.PathLike[str], *, force: bool = Fals
     index
         "sp500", whose list since 1996 is kept by github.com/fja05680/sp500 (MIT licence).
     out
-        The file to write: .csv, .jsonl or .parquet. Its credit goes in `out.meta.json`.
+        The file to write, whose name ends in .csv, .jsonl or .parquet. Its credit is written beside
+        it, in a file whose name adds `.meta.json`.
     force
         Also replace a file that is not an unchanged download.
 
     Returns
     -------
-    The spells, as `read_universe` gives them.
+    DataFrame
+        The spells of membership, as `read_universe` returns them.
     """
     if index not in INDEXES:
         raise unknown_name("index", index, INDEXES)

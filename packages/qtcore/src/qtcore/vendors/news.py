@@ -35,24 +35,36 @@ def fetch_news(
     press_releases: bool = False,
     force: bool = False,
 ) -> pd.DataFrame:
-    """Download articles to `out/TICKER.jsonl`, or add to those files.
+    """Download articles to one JSON Lines file for each ticker, or add to those files.
 
-    Finnhub also gives each company's profile. Failures are as in `fetch_prices`.
+    Finnhub also provides each company's profile, which goes to the folder `companies`.
 
     Parameters
     ----------
-    tickers, out, universe, force
-        As in `fetch_prices`.
+    tickers
+        The tickers, or None if `universe` is given.
+    out
+        The folder of the files.
+    universe
+        A source for `read_universe`. Every member of the period is fetched.
     vendor
         "finnhub", "alpaca" or "alphavantage".
     start, end
         The first and the last day. The default period is the last year.
     press_releases
         Also fetch Finnhub's press releases, which need a paid plan.
+    force
+        Replace the files instead of adding to them.
 
     Returns
     -------
-    All that the tickers' files now hold, as `read_news` gives it.
+    DataFrame
+        Everything that the tickers' files now hold, as `read_news` returns it.
+
+    Raises
+    ------
+    VendorError
+        If any ticker fails. The others are fetched first, and the message names each failure.
     """
     client = news_vendor(vendor)
     if press_releases and not hasattr(client, "press_releases"):

@@ -43,33 +43,38 @@ def fetch_prices(
     adjusted: bool = True,
     force: bool = False,
 ) -> pd.DataFrame:
-    """Download bars to `out/TICKER.csv`, or bring those files up to date.
-
-    If a ticker fails, the others are still fetched, and then `VendorError` names each failure.
+    """Download bars to one CSV file for each ticker, or bring those files up to date.
 
     Parameters
     ----------
     tickers
-        The tickers, or None with `universe`.
+        The tickers, or None if `universe` is given.
     out
         The folder of the files.
     universe
-        A source for `read_universe`. Every member of the period is fetched, and it is no failure
-        that the vendor lacks some.
+        A source for `read_universe`. Every member of the period is fetched, and it is not an error
+        if the vendor lacks some of them.
     vendor
         "yahoo", "alpaca" or "alphavantage".
     start, end
-        The first and the last day at the ticker's exchange.
+        The first and the last day at the ticker's exchange. By default, daily bars run from 2000 to
+        today, and intraday bars cover the last 30 days.
     interval
         "1d", "1min", "5min", "15min", "30min" or "60min".
     adjusted
-        False asks Alpha Vantage for prices as traded, the only kind that its free key gets.
+        False asks Alpha Vantage for prices as traded, which are all that its free key gets.
     force
         Replace the files instead of adding to them.
 
     Returns
     -------
-    All that the tickers' files now hold, as `read_prices` gives it.
+    DataFrame
+        Everything that the tickers' files now hold, as `read_prices` returns it.
+
+    Raises
+    ------
+    VendorError
+        If any ticker fails. The others are fetched first, and the message names each failure.
     """
     if interval not in INTERVALS:
         raise unknown_name("interval", interval, INTERVALS)

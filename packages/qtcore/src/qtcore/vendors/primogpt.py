@@ -40,7 +40,7 @@ _STUDY_PREFIX = "../downloads/primogpt/"
 def fetch_primogpt(
     out: str | os.PathLike[str], *, prices: bool = True, force: bool = False
 ) -> Path:
-    """Download the authors' features and instruction data, and Yahoo's prices to go with them.
+    """Download the PrimoGPT authors' features and instruction data, with prices from Yahoo.
 
     Parameters
     ----------
@@ -53,7 +53,8 @@ def fetch_primogpt(
 
     Returns
     -------
-    The path of a study on the files, ready for `primo run`.
+    Path
+        A study file for these data, which is ready for `primo run`.
     """
     folder = Path(out)
     with GitHub() as github:

@@ -17,5 +17,16 @@ class Cost(Settings):
     """A subclass adds its part to `super().charges(panel)`, and is a base of `Terms`."""
 
     def charges(self, panel: Panel) -> Charges:
-        """What the kernel charges in the period of `panel`."""
+        """Work out the costs of trading in a period.
+
+        Parameters
+        ----------
+        panel
+            The period, whose trailing volatility and volume set the market impact.
+
+        Returns
+        -------
+        Charges
+            The fees, price moves and rates for one bar, in the form that the ledger takes.
+        """
         return Charges(impact=np.zeros(panel.last_price[panel.first :].shape, np.float32))

@@ -36,7 +36,16 @@ class ImpossibleBars(InputError):
 
 
 class ScreenedPrices(NamedTuple):
-    """The sound bars of a source, and its faulty rows as `ticker, date, message`."""
+    """The sound bars of a source, and its faulty rows.
+
+    Attributes
+    ----------
+    bars
+        A table as `read_prices` returns it.
+    faults
+        The `ticker`, `date` and `message` of each faulty row, oldest first. The date of an intraday
+        bar is its day at the exchange.
+    """
 
     bars: pd.DataFrame
     faults: pd.DataFrame
@@ -55,16 +64,18 @@ def read_prices(
     bar_stamp: BarStamp | None = None,
     overlap: Overlap | None = None,
 ) -> pd.DataFrame:
-    """Read bars from a file, a folder, a list of either, or a DataFrame.
+    """Read daily or intraday bars. A file that could be read in two ways is refused.
 
     Parameters
     ----------
+    source
+        A file, a folder, a list of either, or a DataFrame.
     ticker
-        The ticker of files that do not name one. Of files that do, only this one is kept.
+        The ticker of files that do not name one. From files that do, only this one is kept.
     tickers
-        Keep only these. One that has no rows is an error.
+        Keep only these tickers. One that has no rows is an error.
     timezone
-        The zone of times that have none.
+        The time zone of times that have none, such as "America/New_York".
     date_order
         "dmy", "mdy" or "ymd", for dates like 01/02/2024.
     decimal
@@ -72,19 +83,25 @@ def read_prices(
     columns
         The file's names for Primo's columns, such as `{"close": "Schluss"}`.
     exchange
-        The exchange whose zone and hours the times follow.
+        The exchange whose time zone and hours the times follow.
     bar_stamp
-        Whether intraday bars bear their "start" or their "end". By default the exchange's hours
-        tell.
+        Whether intraday bars are stamped with their "start" or their "end". By default this is
+        inferred from the exchange's hours.
     overlap
-        With "newer", the file that reaches further wins where two disagree, and the older rows
-        are scaled to its adjustment. By default such files are refused.
+        By default, files that disagree about a bar are refused. With "newer", the file that reaches
+        further wins, and the older rows are rescaled to its adjustment.
 
     Returns
     -------
-    `date, ticker, open, high, low, close, adj_close, volume`, sorted by date and ticker. Intraday
-    bars have `timestamp`, their start in UTC, in place of `date`. Tickers are in upper case.
-    `split` (new shares for each old one) and `dividend` follow if the source has them.
+    DataFrame
+        The columns are `date`, `ticker`, `open`, `high`, `low`, `close`, `adj_close` and `volume`,
+        followed by `split` (new shares for each old one) and `dividend` if the source has them.
+        Rows are sorted by date and ticker, and tickers are in upper case. Intraday bars have
+        `timestamp`, their start in UTC, in place of `date`.
+
+    Examples
+    --------
+    >>> prices = qtcore.read_prices("prices/", tickers=["CRM"])
     """
     options = ReadingOptions(
         PRICES,
@@ -103,7 +120,7 @@ def read_prices(
 
 
 def screen_prices(source: Source, *, adjust: bool = True, **options: Any) -> ScreenedPrices:
-    """Read bars, and set aside the rows that `read_prices` refuses.
+    """Read bars, and set aside the faulty rows for which `read_prices` would refuse the file.
 
     Parameters
     ----------
@@ -116,8 +133,8 @@ def screen_prices(source: Source, *, adjust: bool = True, **options: Any) -> Scr
 
     Returns
     -------
-    The sound `bars`, and the `faults` as `ticker, date, message`, oldest first. The date of an
-    intraday bar is its day at the exchange.
+    ScreenedPrices
+        The sound bars and the faults.
     """
     asked = ReadingOptions(PRICES, **options)
     rows = merge(
