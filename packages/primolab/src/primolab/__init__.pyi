@@ -1,6 +1,10 @@
 from .demo.pipeline import run_demo as run_demo
 from .evaluation.audit import audit_study as audit_study
+from .evaluation.audit.findings import Audit as Audit
+from .evaluation.audit.findings import Finding as Finding
+from .evaluation.audit.findings import Remark as Remark
 from .evaluation.results import Results as Results
+from .evaluation.verdict import Verdict as Verdict
 from .experiments.comparing import Comparison as Comparison
 from .experiments.comparing import compare_runs as compare_runs
 from .experiments.runs import backtest_run as backtest_run

@@ -31,13 +31,13 @@ class Training:
     panel
         The training period, whose rows start at `panel.first`. It holds nothing later.
     rules
-        The market's terms, and its environment.
+        The market's trading terms and its environment.
     reward
-        A script's own reward, in place of the environment's.
+        A script's own reward in place of the environment's, or None.
     logs
-        A folder for TensorBoard, if logs are wanted.
+        A folder for TensorBoard's logs, or None.
     on_progress
-        To be told the share of the training that is done, if anybody is waiting.
+        A function to call with the share of the training that is done, or None.
     """
 
     panel: Panel
@@ -48,14 +48,14 @@ class Training:
 
 
 class Model(ABC):
-    """What a learner has learned.
+    """What a learner has learned. A subclass implements `trader` and `save`.
 
     Attributes
     ----------
     curve
-        `steps`, and the figures to draw over them, if it has any.
+        The learning curve, if there is one: a column `steps`, and the figures to draw over it.
     input_shares
-        Each input's share of its decisions by the input's name, if it can tell.
+        Each input's share of the model's decisions, by the input's name, if the model can tell.
     """
 
     curve: pd.DataFrame | None = None
@@ -68,28 +68,48 @@ class Model(ABC):
 
     @abstractmethod
     def trader(self, panel: Panel) -> Trader:
-        """A fresh trader for the period of `panel`. `qtcore.follow` makes one of a strategy."""
+        """Make a fresh trader for a back-test or a decision.
+
+        Parameters
+        ----------
+        panel
+            The period to trade. It holds the whole period, so build the trader with
+            `qtcore.follow`, which shows a strategy only the past.
+
+        Returns
+        -------
+        callable
+            A trader for `qtcore.backtest`.
+        """
 
     @abstractmethod
     def save(self, folder: Path) -> None:
-        """Write all that the learner's `load` needs into `folder`, which exists."""
+        """Write everything that is needed to load the model again.
+
+        Parameters
+        ----------
+        folder
+            The folder to write to. In a run it exists already.
+        """
 
 
 class Learner(Settings, ABC):
-    """A way to learn to trade. Its fields are the keys of [agent], and can all be tuned.
+    """A method of learning to trade. A subclass implements `fit` and `load`.
+
+    Its fields are the keys of a study's [agent], and can be tuned.
 
     Attributes
     ----------
     algorithm
         Its name in study files.
     seeds
-        A count or a list. A learner without chance in it has none.
+        A number of seeds, or a list of them. A deterministic learner has none.
     trains
         False for a rule, which needs no training period and is not stored in a run.
     memoryless
         True if its traders keep no state. Otherwise a decision first replays the earlier sessions.
     batched
-        True if `fit_seeds` is quicker than one seed after another.
+        True if `fit_seeds` is faster than training one seed after another.
     reads_news
         False if it can decide without the features.
     """
@@ -99,25 +119,77 @@ class Learner(Settings, ABC):
     batched: ClassVar[bool] = False
     reads_news: ClassVar[bool] = True
 
-    algorithm: Any  # a subclass narrows it to its own names
+    algorithm: Any
     seeds: Seeds = Field([0, 1, 2, 3, 4], min_length=1)
 
     @abstractmethod
     def fit(self, training: Training, validation: Panel | None, seed: int) -> Model:
-        """Learn from `training`. `validation` is a later period to choose on, if there is one."""
+        """Train one model.
+
+        Parameters
+        ----------
+        training
+            The training period and the market's rules.
+        validation
+            A later period on which to choose among models, or None.
+        seed
+            The same seed must give the same model.
+
+        Returns
+        -------
+        Model
+            The trained model.
+        """
 
     def fit_seeds(
         self, training: Training, validation: Panel | None, seeds: Sequence[int]
     ) -> list[Model]:
-        """A model for each seed. A run asks for them together if the learner is `batched`."""
+        """Train a model for each seed. A run calls this in place of `fit` if `batched` is true.
+
+        Parameters
+        ----------
+        training, validation
+            As for `fit`.
+        seeds
+            The seeds.
+
+        Returns
+        -------
+        list of Model
+            The models, in the order of the seeds.
+        """
         return [self.fit(training, validation, seed) for seed in seeds]
 
     @abstractmethod
     def load(self, folder: Path) -> Model:
-        """Open the model that was saved in `folder`."""
+        """Open a saved model.
+
+        Parameters
+        ----------
+        folder
+            The folder that the model's `save` wrote to.
+
+        Returns
+        -------
+        Model
+            A model that trades as the saved one did.
+        """
 
     def ensemble(self, models: Sequence[Model], panel: Panel) -> Trader:
-        """The trader of several seeds' models together. By default it places their mean order."""
+        """Combine the models of several seeds into one trader.
+
+        Parameters
+        ----------
+        models
+            The models.
+        panel
+            The period to trade.
+
+        Returns
+        -------
+        callable
+            A trader. By default it places the mean of the models' orders.
+        """
         return mean_trader([model.trader(panel) for model in models])
 
     @property
@@ -127,11 +199,37 @@ class Learner(Settings, ABC):
 
     @classmethod
     def defaults(cls, env: str, keys: dict[str, Any]) -> dict[str, Any]:
-        """The defaults that depend on the environment, or on the `keys` that the user gave."""
+        """Give the default settings that depend on the environment or on other settings.
+
+        Parameters
+        ----------
+        env
+            The environment's name.
+        keys
+            The settings that the user gave.
+
+        Returns
+        -------
+        dict
+            Settings that the user's own override.
+        """
         return {}
 
     def sized_for(self, env: str, tickers: int) -> Self:
-        """This learner, with the defaults that suit an account of so many tickers."""
+        """Adapt the default settings to the size of an account.
+
+        Parameters
+        ----------
+        env
+            The environment's name.
+        tickers
+            The number of tickers that the account trades.
+
+        Returns
+        -------
+        Learner
+            The adapted learner, which by default is this one.
+        """
         return self
 
     @field_validator("seeds", mode="before")

@@ -39,16 +39,17 @@ Own = TypeVar("Own", bound=type[Learner])
 
 
 def register_learner(learner: Own) -> Own:
-    """Let study files name a script's own learner. This also works as a class decorator.
+    """Let studies name a script's own learner. This also works as a class decorator.
 
     Parameters
     ----------
     learner
-        A subclass of `Learner`, whose default for `algorithm` is its name.
+        A subclass of `Learner`. The default of its field `algorithm` is its name.
 
     Returns
     -------
-    The same class.
+    type
+        The same class.
     """
     name = cast(type[Learner], learner).model_fields["algorithm"].default
     if not isinstance(name, str) or not re.fullmatch(r"[a-z][a-z\d_-]*", name):
@@ -65,13 +66,18 @@ def agent_settings(env: str = "primorl", /, **keys: Any) -> Learner:
     Parameters
     ----------
     env
-        The environment that it is to act in, which sets some defaults.
+        The name of the environment that it is to act in, which sets some defaults.
     **keys
-        Its `algorithm`, by default the environment's own, and that algorithm's settings.
+        Its `algorithm`, which by default is the environment's own, and that algorithm's settings.
 
     Returns
     -------
-    The learner, with every setting checked.
+    Learner
+        The learner, with every setting checked.
+
+    Examples
+    --------
+    >>> settings = primorl.agent_settings(algorithm="a2c", steps=50_000)
     """
     algorithm = str(keys.get("algorithm", ENVIRONMENTS[env].default_algorithm)).lower()
     average = MOVING_AVERAGE.fullmatch(algorithm)

@@ -41,7 +41,29 @@ def create_app(
     host: str = "127.0.0.1",
     max_requests: int = MAX_REQUESTS,
 ) -> FastAPI:
-    """The service as an ASGI application. Without a `token` it answers only to loopback names."""
+    """Make the HTTP service as an ASGI application, for a server of your own.
+
+    Parameters
+    ----------
+    runs
+        The folder that holds the run folders.
+    data
+        The latest data. By default each run reads its own study's files.
+    scorer
+        The model that scores news. Without one, requests for scores are refused.
+    token
+        The bearer token that requests must carry. Without one, the service answers only requests
+        that are addressed to a loopback name or to `host`.
+    host
+        The name under which the service is reached.
+    max_requests
+        The number of requests in progress at which further ones get the status 429.
+
+    Returns
+    -------
+    FastAPI
+        The application.
+    """
     shared = SharedScorer(scorer) if scorer else None
     run_folders = RunFolders(runs, data or DataFiles(), shared)
 

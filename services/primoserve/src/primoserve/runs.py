@@ -21,7 +21,29 @@ from qtcore.storage.provenance import provenance_path
 
 @dataclass(frozen=True)
 class DataFiles:
-    """The latest data for every run. With none, each run reads its own study's files."""
+    """The latest data for every run that is served. By default each reads its study's files.
+
+    Attributes
+    ----------
+    prices
+        A file or folder of daily bars.
+    features
+        The feature files.
+    news
+        Articles to score with the service's model, in place of `features`.
+    companies
+        Facts about the companies, for the model's prompts.
+    timezone
+        The time zone of times that have none.
+    universe
+        The dated members.
+    context
+        The files of context.
+    accept
+        Findings of the price checks to accept, as under [audit] in a study.
+    paths
+        Every file and folder that is named here.
+    """
 
     prices: Path | None = None
     features: Path | list[Path] | None = None

@@ -28,7 +28,25 @@ def serve(
     day_tokens: int | None = None,
     allow_unknown_prompt: bool = False,
 ) -> None:
-    """Serve the run folders in `runs` until interrupted. Port 0 picks a free one."""
+    """Serve decisions, reports and news scores over HTTP until interrupted.
+
+    Parameters
+    ----------
+    runs
+        The folder that holds the run folders.
+    host
+        The address to listen on. Any other than a loopback address needs a `token`.
+    port
+        The port to listen on. With 0, a free one is picked.
+    token
+        The bearer token that requests must carry: 16 or more ASCII characters without spaces.
+    data
+        The latest data. By default each run reads its own study's files.
+    model
+        The hub name or folder of the model that scores news.
+    schema, soft, day_tokens, allow_unknown_prompt
+        As for `primogpt.Scorer`.
+    """
     check_exposure(host, token)
     scorer = None
     if model:

@@ -71,10 +71,37 @@ def make_example(
     company: str = "",
     schema: SchemaSource = PAPER_SCHEMA,
 ) -> dict[str, Any]:
-    """An Alpaca record in Primo's prompt.
+    """Make one record of instruction data, in Primo's prompt.
 
-    `last_move` is a return (0.013) or its bin ("U2"). An article is a headline, or a headline
-    and a summary. `scores` are by name, or in the order of the schema.
+    Parameters
+    ----------
+    ticker
+        The ticker that the news is about.
+    date
+        The session whose decision the news precedes.
+    last_move
+        The last known return (0.013), its bin ("U2"), or None if it is unknown.
+    articles
+        Each is a headline, a pair of a headline and a summary, or an `Article`.
+    scores
+        The labels, either by feature or in the order of the schema.
+    teacher
+        The name of whoever gave the labels.
+    company
+        Facts about the company, as one line of text.
+    schema
+        The features or their TOML file. The default is the paper's seven.
+
+    Returns
+    -------
+    dict
+        An Alpaca record of `instruction`, `input` and `output`, with `ticker`, `date` and
+        `teacher`.
+
+    Examples
+    --------
+    >>> scores = [2, 1, 2, 1, 1, 2, 0]
+    >>> record = primogpt.make_example("CRM", "2024-03-01", 0.013, ["Sales rise"], scores)
     """
     move = last_move if isinstance(last_move, str | None) else move_bin(last_move)
     day = TickerDay(ticker.upper(), move, tuple(map(_as_article, articles)), company)
@@ -105,7 +132,19 @@ def record_of(
 
 
 def read_examples(data: ExampleSource) -> list[Example]:
-    """The examples in files, folders of files, records, or a table of records."""
+    """Read instruction data in the Alpaca form.
+
+    Parameters
+    ----------
+    data
+        JSON or JSON Lines files, folders of them, records, or a DataFrame of records.
+
+    Returns
+    -------
+    list of Example
+        Each has an `instruction`, an `input` and an `output`, and a `ticker`, `date` and `teacher`
+        where they are known. A day of news also has its `day` and its `scores`.
+    """
     examples = []
     for number, item in enumerate(_items(data), start=1):
         if isinstance(item, str | Path):
@@ -175,7 +214,17 @@ def check_examples_path(path: Path, force: bool) -> None:
 def write_examples(
     records: pd.DataFrame | Iterable[Fields], path: str | Path, force: bool = False
 ) -> None:
-    """Write records as one JSON list, or as JSON Lines if the name ends in .jsonl."""
+    """Write instruction data.
+
+    Parameters
+    ----------
+    records
+        The records, such as those of `label` or `make_example`.
+    path
+        A .json file for one list, or a .jsonl file for one record on each line.
+    force
+        Replace an existing file.
+    """
     path = Path(path)
     check_examples_path(path, force)
     lines = [json.dumps(record, ensure_ascii=False, default=str) for record in _items(records)]

@@ -106,31 +106,38 @@ def label(
     ----------
     news, prices
         Files, folders or DataFrames.
-    teacher, server
+    teacher
         A LangChain chat model, a name such as "openai:gpt-4o", or a model's name at `server`.
-        "market" labels each day with how its price reacted, from no price after `end`.
+        "market" labels each day with the reaction of its price, and uses no price after `end`.
     schema
-        The features to ask for, or their TOML file. By default, the paper's seven.
+        The features to ask for, or their TOML file. The default is the paper's seven.
+    server
+        The address of an OpenAI-compatible server that runs the teacher.
     horizon
-        Have the market label with the return from the open to the open so many sessions later.
+        With "market", label with the return from the session's open to the open this many sessions
+        later. With 0, label with the return from the last close to the session's open.
     tell_next_move
-        Tell the teacher how the session ended, as the paper does. The record never holds that.
+        Tell the teacher how the session ended, as the paper does. The record's prompt never holds
+        that move.
     day_tokens
-        The most news for one day, in estimated tokens.
+        The limit on one day's news, in estimated tokens.
     concurrency
-        How many calls to make at once.
+        The number of calls to make at once.
     cache
-        A folder, True for the default one, or False for none.
+        The folder in which answers are kept, True for the default one, or False for none.
     dry_run
-        Make no call, and give only the counts.
+        Make no call, and return only the counts.
     **selection
         The options of `select_days`.
 
     Returns
     -------
-    LabelTable
-        A DataFrame of Alpaca records, whose `summary` counts the articles, and the calls
-        and tokens that were needed.
+    DataFrame
+        The Alpaca records. Its attribute `summary` counts the articles, the calls and the tokens.
+
+    Examples
+    --------
+    >>> labels = primogpt.label("news/", "prices/", "market", end="2022-06-30")
     """
     if selection.get("fill", "next-open") != "next-open":
         raise InputError("Labels are for decisions before the open. Leave out fill.")

@@ -77,25 +77,33 @@ def select_days(
     companies: Source | None = None,
     anonymise: bool = False,
 ) -> Selection:
-    """One ticker-day for each ticker and session, with the news since the decision before.
+    """Collect, for each ticker and session, the news since the decision before.
 
     Parameters
     ----------
     news, prices
-        Files, folders or DataFrames.
-    tickers, start, end
-        By default, every ticker in the news, for as long as it has both news and prices.
+        Files, folders or DataFrames. The prices must be daily bars.
+    tickers
+        The default is every ticker in the news.
     universe
-        Dated members. Only their days are taken, and a member may lack news or prices.
-    fill, exchange, timezone
-        When decisions are taken, on which calendar, and the zone of times that have none.
+        The dated members. Only their sessions are taken, and a member may lack news or prices.
+    start, end
+        The first and the last session. By default each ticker is taken for as long as it has both
+        news and prices.
+    fill
+        "next-open" decides five minutes before the open, and "close" decides at the close.
+    exchange
+        The name of the exchange's calendar.
+    timezone
+        The time zone of times that have none.
     hours
-        "outside" drops articles published while the exchange was open, as the paper does. A market
-        that trades round the clock keeps them all.
+        "outside" drops the articles that were published while the exchange was open, as the paper
+        does. "all" keeps them, as a market that trades round the clock always does.
     outlets
-        Keep only sources whose names start with one of these. "paper" stands for the paper's list.
+        Keep only the sources whose names start with one of these. "paper" stands for the paper's
+        list.
     keep_duplicates
-        Keep a headline that the same ticker-day already has.
+        Keep a headline that the same ticker and session already has.
     companies
         A table of `ticker`, `as_of` and any facts about the company.
     anonymise
@@ -104,7 +112,9 @@ def select_days(
     Returns
     -------
     Selection
-        The ticker-days, before any token budget.
+        Its `days` are the `TickerDay`s, before any limit on tokens. Its `rows` has the `ticker`,
+        `session` and `available_at` of each, and the `next_move`, which lies after the decision and
+        is only for a teacher.
     """
     if hours not in get_args(Hours):
         raise unknown_name("hours", hours, get_args(Hours))

@@ -15,21 +15,25 @@ from qtcore.reading.sources import source_name
 
 
 def grade_prices(features: Source, prices: Source, **scope: Unpack[Scope]) -> pd.DataFrame:
-    """Measure what each ticker's features say about its price.
+    """Measure each feature against each ticker's price moves, as the paper does.
+
+    `primolab.grade_signal` is the test of whether a feature holds a signal.
 
     Parameters
     ----------
     features, prices
         Files, folders or DataFrames.
     **scope
-        `tickers`, `universe`, `start`, `end`, `fill`, `exchange` and `timezone`.
+        `tickers`, `universe`, `start`, `end`, `fill`, `exchange` and `timezone`, as for
+        `select_days`.
 
     Returns
     -------
-    A row for each ticker with prices and each feature. `accuracy` is the paper's: how often the
-    sign of a score matched the move from the last known close to the next. `past_correlation` is
-    with the move that the prompt stated, and `tradable_correlation` with the return from this
-    decision's fill to the next.
+    DataFrame
+        One row for each ticker and feature. `accuracy` is how often the sign of the score matched
+        the move from the last known close to the next. `past_correlation` is with the move that the
+        prompt stated, and `tradable_correlation` is with the return from this decision's fill to
+        the next. A correlation with a constant is NaN.
     """
     table = features_in(features, scope)
     return accuracy_table(table, read_sample(prices, [table], scope), source_name(features))

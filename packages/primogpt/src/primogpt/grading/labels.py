@@ -58,21 +58,26 @@ def grade_model(
     allow_unknown_prompt: bool = False,
     **scope: Unpack[Scope],
 ) -> pd.DataFrame:
-    """The `agreement` of a model with instruction data, scored on that data's own articles.
+    """Score the articles of labelled examples, and measure the agreement with their labels.
 
     Parameters
     ----------
-    model, schema, soft, day_tokens, cache, allow_unknown_prompt
-        As for `score` and `Scorer`.
+    model
+        A hub name, the folder of a model, an adapter or a reader, or a scorer.
     labels
-        Instruction data, as files or examples, or a plain table of texts and sentiments.
+        Instruction data as files or records, or a plain table of texts and sentiments.
+    schema, soft, day_tokens, allow_unknown_prompt
+        As for `Scorer`.
+    cache
+        The folder in which scores are kept, True for the default one, or False for none.
     **scope
         `tickers`, `universe`, `start` and `end` choose among the examples.
 
     Returns
     -------
-    A row for each feature, and their `mean`. For a plain table, the accuracy and F1 of each
-    feature that has a sign.
+    DataFrame
+        The table of `grade_labels`. For a plain table, it has the accuracy and the macro F1 of each
+        feature that can be negative.
     """
     scorer_of = partial(
         as_scorer, model, soft, day_tokens, allow_unknown_prompt=allow_unknown_prompt
@@ -103,20 +108,25 @@ def grade_labels(
     schema: SchemaSource | None = None,
     **scope: Unpack[Scope],
 ) -> pd.DataFrame:
-    """The `agreement` of a feature file with the labels of the same tickers and sessions.
+    """Measure how well a feature file agrees with the labels of the same tickers and sessions.
 
     Parameters
     ----------
     features
-        A file, folder or DataFrame.
+        A file, a folder or a DataFrame.
     labels
-        Instruction data, as files or examples.
+        Instruction data, as files or records.
+    schema
+        The schema that the labels must have. The default is the one in their instruction.
     **scope
-        `tickers`, `universe`, `start`, `end`, `fill`, `exchange` and `timezone`.
+        `tickers`, `universe`, `start`, `end`, `fill`, `exchange` and `timezone`, as for
+        `select_days`.
 
     Returns
     -------
-    A row for each feature, and their `mean`.
+    DataFrame
+        One row for each feature, and one for their `mean`. It has the `accuracy`, the accuracy of
+        always giving the `majority` label, the `correlation`, and the number of `days`.
     """
     if is_plain_table(labels):
         raise InputError("A table of texts has no sessions to match with features. Give --model.")

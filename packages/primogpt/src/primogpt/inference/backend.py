@@ -14,9 +14,17 @@ from qtcore.storage.provenance import Provenance
 
 
 class Backend(ABC):
-    """A local model, a model server, or a pool of either.
+    """The interface of every scorer: a local model, a model server, or a pool of either.
 
-    Scores are cached under `provenance.fingerprint`, and not at all if it is None.
+    A subclass sets `provenance`, and implements `fit` and `batches`.
+
+    Attributes
+    ----------
+    provenance
+        The record of the model, which feature files carry. Scores are cached under its
+        `fingerprint`, and not at all if that is None.
+    schema
+        The features that are scored.
     """
 
     provenance: Provenance
@@ -26,7 +34,18 @@ class Backend(ABC):
         return self.provenance.feature_schema
 
     def shown(self, day: TickerDay) -> TickerDay:
-        """The day without what the model's training left out: the last move, or the company."""
+        """Remove from a day what the model was not shown in training.
+
+        Parameters
+        ----------
+        day
+            The day.
+
+        Returns
+        -------
+        TickerDay
+            The day without its last move or its company's identity, if training left those out.
+        """
         if not day.articles:
             return day
         day = day if self.provenance.shows_move else replace(day, move=WITHHELD)
@@ -34,14 +53,48 @@ class Backend(ABC):
 
     @abstractmethod
     def fit(self, day: TickerDay) -> TickerDay:
-        """The day as the model will see it, cut to the token budget."""
+        """Make a day fit into the model's prompt. Nothing is trained.
+
+        Parameters
+        ----------
+        day
+            The day, with all its articles.
+
+        Returns
+        -------
+        TickerDay
+            The day as the model will see it, cut to the limit on tokens.
+        """
 
     @abstractmethod
     def batches(self, days: Sequence[TickerDay]) -> Iterator[dict[TickerDay, Scores]]:
-        """Score distinct, fitted days in any order, yielding results as soon as they exist."""
+        """Score days in any order, and hand out the scores as soon as they exist.
+
+        Parameters
+        ----------
+        days
+            Distinct days from `fit`, each of which has articles.
+
+        Yields
+        ------
+        dict
+            The scores of some of the days, in the order of the schema.
+        """
 
     def score(self, days: Sequence[TickerDay]) -> pd.DataFrame:
-        """One row for each day: the features and `articles`. Nothing is cached."""
+        """Score days without the cache.
+
+        Parameters
+        ----------
+        days
+            The days, with all their articles.
+
+        Returns
+        -------
+        DataFrame
+            One row for each day, with the features and the number of `articles` that were read. A
+            day without articles gets zeros.
+        """
         fitted = [self.fit(day) for day in days]
         scores: dict[TickerDay, Scores] = {}
         for batch in self.batches(list(dict.fromkeys(day for day in fitted if day.articles))):
@@ -49,7 +102,20 @@ class Backend(ABC):
         return self.table(fitted, scores)
 
     def table(self, days: Sequence[TickerDay], scores: dict[TickerDay, Scores]) -> pd.DataFrame:
-        """The rows of fitted days. Those without articles get zeros."""
+        """Arrange scores as a table.
+
+        Parameters
+        ----------
+        days
+            Days from `fit`.
+        scores
+            The scores of those that have articles.
+
+        Returns
+        -------
+        DataFrame
+            The table that `score` returns.
+        """
         names = self.schema.names
         no_news = (0,) * len(names)
         rows = [scores[day] if day.articles else no_news for day in days]

@@ -31,29 +31,39 @@ GPU_BATCH_TOKENS = 65_536
 
 
 class Scorer(Backend):
-    """A language model, an adapter, a small reader or a text classifier.
+    """A language model, an adapter, a small reader or a text classifier in this process.
 
-    Its weights are loaded once, when first needed.
+    Its weights are loaded once, when they are first needed.
 
     Parameters
     ----------
     model
         The hub name or the folder.
     schema
-        The features to ask for, or their TOML file. By default, those that the model was trained
+        The features to ask for, or their TOML file. The default is those that the model was trained
         on, or else the paper's seven.
     soft
         Give each feature's expected value instead of its likeliest.
     day_tokens
-        The most tokens of one day's text. By default, what the adapter was trained with.
+        The limit on one day's text, in tokens. The default is what the model was trained with, or
+        else 1,024.
     batch_tokens
-        The most tokens in memory at once. Halved whenever memory runs out.
+        The limit on the tokens in one batch. It is halved whenever memory runs out.
     device
-        One device or several, which share the batches. By default, every GPU, or else the CPU.
+        One device, or several that share the batches. The default is every GPU, or else the CPU.
     dtype
-        By default, the fastest precision that keeps what the model has learned.
+        The number format. The default is the fastest that keeps what the model has learned.
     allow_unknown_prompt
         Accept an adapter that Primo did not train, and that may never have seen its prompt.
+
+    Attributes
+    ----------
+    source
+        The model's files. Its `card` says what the model was trained on.
+    encoder
+        Turns a day into the model's tokens.
+    devices
+        The devices in use.
     """
 
     def __init__(
@@ -87,7 +97,13 @@ class Scorer(Backend):
         self._decoders: dict[int, Decoder | PlainDecoder | Classifier] = {}
 
     def load(self) -> "Scorer":
-        """Read the weights now, so that the first request does not wait for them."""
+        """Load the weights now, so that the first request does not wait for them.
+
+        Returns
+        -------
+        Scorer
+            This scorer.
+        """
         self._decoder(0)
         return self
 
@@ -95,10 +111,20 @@ class Scorer(Backend):
         return self.encoder.fit(self.shown(day), self.day_tokens)
 
     def plan(self, days: Sequence[TickerDay]) -> list[list[TickerDay]]:
-        """Fitted days in batches of similar length, each within the token budget.
+        """Group days into batches of similar length, each within `batch_tokens`.
 
-        The longest come first, so that memory runs out at once if it is going to. Planning what
-        is left after some batches gives the remaining batches, so a resumed run repeats exactly.
+        The longest come first, so that memory runs out at once if it is going to. Planning what is
+        left after some batches gives the remaining batches, so a resumed run repeats exactly.
+
+        Parameters
+        ----------
+        days
+            Days from `fit`.
+
+        Returns
+        -------
+        list
+            The days of each batch.
         """
         lengths = {day: len(self.encoder.tail(day)) for day in days}
         ordered = sorted(lengths, key=lambda day: -lengths[day])

@@ -35,25 +35,33 @@ def score(
     cache: str | Path | bool = True,
     **selection: Any,
 ) -> FeatureTable:
-    """Score news into the feature table, with one row for each ticker and session.
+    """Score news into a feature table, with one row for each ticker and session.
 
     Parameters
     ----------
     news, prices
         Files, folders or DataFrames.
     model
-        A hub name, the folder of a model, adapter or reader, or a scorer that is already set up.
+        A hub name, the folder of a model, an adapter or a reader, or a scorer.
     schema, soft, day_tokens
         As for `Scorer`.
     cache
-        A folder, True for the default one, or False for none.
+        The folder in which scores are kept, True for the default one, or False for none. With a
+        cache, an interrupted call goes on where it stopped.
     **selection
         The options of `select_days`.
 
     Returns
     -------
-    FeatureTable
-        A DataFrame whose `provenance` holds the model's record and the counts of articles.
+    DataFrame
+        The columns are `ticker`, `available_at` (the time of the decision, in UTC), the features,
+        and the number of `articles`. A session without articles gets zeros. The attribute
+        `provenance` holds the model's record and the counts of articles.
+
+    Examples
+    --------
+    >>> features = primogpt.score("news/", "prices/", "adapter/", start="2025-02-03")
+    >>> primogpt.write_features(features, "february.parquet")
     """
     scorer = as_scorer(model, soft, day_tokens, schema)
     if scorer.provenance.anonymised:
@@ -90,10 +98,24 @@ def as_scorer(
 def score_days(
     days: Sequence[TickerDay], scorer: Backend, cache: str | Path | bool = True
 ) -> tuple[dict[TickerDay, Scores], int]:
-    """The scores of the fitted days that have news, and how many the scorer was asked for.
+    """Score days through the cache. This is the middle step of `score`.
 
-    Each batch is stored as it arrives. Chunks are cut before the cache is consulted, so a resumed
-    run computes exactly what the interrupted one would have.
+    Each batch is stored as it arrives. The days are split into chunks before the cache is
+    consulted, so a resumed run computes exactly what the interrupted one would have.
+
+    Parameters
+    ----------
+    days
+        Days from the scorer's `fit`.
+    scorer
+        The model.
+    cache
+        The folder in which scores are kept, True for the default one, or False for none.
+
+    Returns
+    -------
+    tuple
+        The scores of each day that has articles, and the number that were not in the cache.
     """
     distinct = list(dict.fromkeys(day for day in days if day.articles))
     fingerprint = scorer.provenance.fingerprint
@@ -126,7 +148,26 @@ def feature_table(
     scorer: Backend,
     counts: dict[str, int] | None = None,
 ) -> FeatureTable:
-    """The rows of a selection with their scores, in the form of the feature file."""
+    """Assemble the feature table. This is the last step of `score`.
+
+    Parameters
+    ----------
+    selected
+        The result of `select_days`.
+    fitted
+        Its days, as the scorer's `fit` returns them.
+    scores
+        The scores from `score_days`.
+    scorer
+        The model that gave them.
+    counts
+        More counts for the summary in the table's record.
+
+    Returns
+    -------
+    DataFrame
+        The table that `score` returns.
+    """
     table = FeatureTable(
         selected.rows[["ticker", "available_at"]].join(scorer.table(fitted, scores))
     )
@@ -144,7 +185,18 @@ def check_features_path(path: Path, force: bool) -> None:
 
 
 def write_features(features: pd.DataFrame, path: str | Path, force: bool = False) -> None:
-    """Write a table from `score`, with its provenance in `<path>.meta.json`."""
+    """Write a feature table, with the record of its model in a `.meta.json` file beside it.
+
+    Parameters
+    ----------
+    features
+        The result of `score` or `score_yearly`, or some of its rows. A table that was joined from
+        several has no record, and is refused.
+    path
+        The file, whose name ends in .csv, .jsonl or .parquet.
+    force
+        Replace an existing file.
+    """
     path = Path(path)
     check_features_path(path, force)
     record = provenance_of(features)

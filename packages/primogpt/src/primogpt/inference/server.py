@@ -30,13 +30,13 @@ TOKEN_CONCURRENCY = 256
 class ServerScorer(Backend):
     """A model that vLLM, llama.cpp or a hosted service runs.
 
-    If the model's tokenizer is at hand, vLLM and llama.cpp get the very tokens of a local run, and
-    give the same scores. Any other model is asked through the chat route, by JSON schema.
+    If the model's tokenizer is available, vLLM and llama.cpp are sent exactly the tokens of a local
+    run. Any other model is asked through the chat route, with a JSON schema.
 
     Parameters
     ----------
     url
-        The server's address, such as http://localhost:8000/v1.
+        The server's address, such as `http://localhost:8000/v1`.
     model
         The model's folder, such as one from `export`, its hub name, or the server's name for it.
     served_name
@@ -44,7 +44,7 @@ class ServerScorer(Backend):
     schema, soft, day_tokens, allow_unknown_prompt
         As for `Scorer`. The chat route gives no soft scores.
     concurrency
-        How many days to score at once. By default, as many as keep the server full.
+        The number of days to score at once. The default is enough to keep the server busy.
     """
 
     def __init__(

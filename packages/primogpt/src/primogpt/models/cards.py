@@ -34,12 +34,54 @@ def knowledge_cutoff(model: str) -> date | None:
 
 
 class ModelCard(BaseModel):
+    """What an adapter, a small reader or an exported model was made from: its primo.json.
+
+    Attributes
+    ----------
+    format_version
+        The version of this file's format.
+    base_model
+        The hub name or the folder of the model that was fine-tuned.
+    base_revision
+        The base model's commit on the hub.
+    base_weights
+        A hash of the base model's files, if it is a folder and so has no commit.
+    quantised_base
+        Whether the adapter was trained on 4-bit weights.
+    knowledge_cutoff
+        The end of the base model's pre-training data, if it is known.
+    prompt_version
+        The version of the prompt that the model was trained on.
+    feature_schema
+        The features that it scores.
+    shows_move
+        Whether its prompts state the last price move.
+    anonymised
+        Whether its prompts hide the company.
+    day_tokens
+        The limit on one day's text, in tokens.
+    tickers
+        The tickers of the training examples.
+    teachers
+        The models that labelled those examples, or "market".
+    trained_from
+        The date of the first example.
+    trained_through
+        The last date that the examples and their labels cover.
+    examples
+        The number of training examples.
+    undated_examples
+        How many of them had no date.
+    validation
+        The agreement with the labels that were held out, if any were.
+    training
+        The recipe, the engine and the training loss.
+    """
+
     format_version: int = FORMAT_VERSION
     base_model: str
     base_revision: str | None = None
-    # A hash of the base's files, if it is a folder and so has no revision.
     base_weights: str | None = None
-    # Whether the adapter was trained on 4-bit weights, as all those of format 1 were.
     quantised_base: bool = True
     knowledge_cutoff: date | None = None
     prompt_version: str = PROMPT_VERSION
@@ -58,6 +100,18 @@ class ModelCard(BaseModel):
 
     @classmethod
     def read(cls, folder: Path) -> Self | None:
+        """Read the card of a model.
+
+        Parameters
+        ----------
+        folder
+            The model's folder.
+
+        Returns
+        -------
+        ModelCard or None
+            The card, or None if the folder has no primo.json.
+        """
         path = folder / CARD
         if not path.is_file():
             return None
@@ -72,7 +126,26 @@ class ModelCard(BaseModel):
     def provenance(
         self, model: str, weights: str | None, runner: str, soft: bool, day_tokens: int
     ) -> Provenance:
-        """The record for a feature file. `runner` is the number format, or the server."""
+        """Make the record that a feature file keeps of this model.
+
+        Parameters
+        ----------
+        model
+            The model's name.
+        weights
+            A hash of the model's files, or None if they are not available.
+        runner
+            The number format or the server, either of which can change the scores.
+        soft
+            Whether the scores are expected values.
+        day_tokens
+            The limit on one day's text, in tokens.
+
+        Returns
+        -------
+        Provenance
+            The record.
+        """
         return Provenance(
             **self.model_dump(exclude={"format_version", "day_tokens"}),
             model=model,
@@ -85,4 +158,11 @@ class ModelCard(BaseModel):
         )
 
     def write(self, folder: Path) -> None:
+        """Write the card as primo.json.
+
+        Parameters
+        ----------
+        folder
+            The model's folder.
+        """
         (folder / CARD).write_text(self.model_dump_json(indent=2) + "\n", encoding="utf-8")

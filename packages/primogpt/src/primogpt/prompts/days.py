@@ -33,7 +33,19 @@ def clean(text: str, limit: int) -> str:
 
 
 def move_bin(change: float) -> str | None:
-    """The paper's name for a return, such as "U2" for 0.013. None if the return is NaN."""
+    """Name a return by the paper's bins, which round up to a whole percent.
+
+    Parameters
+    ----------
+    change
+        A simple return, such as 0.013 for 1.3%.
+
+    Returns
+    -------
+    str or None
+        "U1" to "U5" or "U5+" for a rise, the same with "D" for a fall, "U0" for no change, and None
+        for NaN.
+    """
     if math.isnan(change):
         return None
     # Rounded first, so that 101 / 100 - 1 is one percent and no more.
@@ -45,6 +57,16 @@ def move_bin(change: float) -> str | None:
 
 @dataclass(frozen=True, slots=True)
 class Article:
+    """One news article. Its text is put on one line, and any control token in it is defused.
+
+    Attributes
+    ----------
+    headline
+        The headline, cut to 400 characters. If it is empty, the summary takes its place.
+    summary
+        The summary, cut to 4,000 characters. It is dropped if it repeats the headline.
+    """
+
     headline: str
     summary: str = ""
 
@@ -58,10 +80,20 @@ class Article:
 
 @dataclass(frozen=True, slots=True)
 class TickerDay:
-    """The content of one prompt. It holds no date, so equal days are scored once.
+    """What a model is told about one ticker before one decision.
 
-    `move` is the last known move as `move_bin` names it. Earlier articles are preferred when
-    not all of them fit.
+    It holds no date, so equal days are scored only once.
+
+    Attributes
+    ----------
+    ticker
+        The ticker.
+    move
+        The last known return as `move_bin` names it, or None if it is unknown.
+    articles
+        The articles. If not all of them fit into the prompt, those listed first are kept.
+    company
+        Facts about the company, as one line of text.
     """
 
     ticker: str

@@ -18,8 +18,8 @@ def export(
 ) -> float:
     """Merge an adapter into the weights that it was trained on, and write them as one model.
 
-    The model is written in float16, or in float32 if float16 would wear the adapter away. Nothing
-    is written unless the reloaded model answers like the unmerged adapter.
+    The model is written in float16, or in float32 if rounding to float16 would lose the adapter's
+    effect. Nothing is written unless the reloaded model answers as the unmerged adapter does.
 
     Parameters
     ----------
@@ -35,7 +35,7 @@ def export(
     Returns
     -------
     float
-        The largest difference between the model's expected values and the adapter's.
+        The largest difference between the merged model's expected scores and the adapter's.
     """
     out = Path(out).resolve()
     refuse_loss(out, force, EXPORT_FILES)

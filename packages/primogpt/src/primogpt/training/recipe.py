@@ -19,6 +19,20 @@ class _RecipeSettings(BaseModel):
 
     @classmethod
     def read(cls, path: Path, **changes: object) -> Self:
+        """Read a recipe from a TOML file.
+
+        Parameters
+        ----------
+        path
+            The file.
+        **changes
+            Settings that replace those in the file.
+
+        Returns
+        -------
+        Recipe or ReaderRecipe
+            The checked recipe.
+        """
         try:
             return cls.model_validate(tomllib.loads(path.read_text("utf-8-sig")) | changes)
         except ValidationError as error:
@@ -28,7 +42,34 @@ class _RecipeSettings(BaseModel):
 
 
 class ReaderRecipe(_RecipeSettings):
-    """The settings for a small reader. The defaults were chosen for MiniLM on headlines."""
+    """The settings for training a small reader. The defaults suit MiniLM on headlines.
+
+    Attributes
+    ----------
+    learning_rate
+        The encoder's peak learning rate. It warms up, and then falls to zero.
+    cross_entropy
+        The weight of the cross-entropy term in the loss.
+    batch_size
+        The number of examples in a step.
+    epochs
+        The number of passes over the examples.
+    examples_per_epoch
+        If there are more examples, each epoch draws about this many. Unusual labels are drawn more
+        often and weighted less, which keeps the loss unbiased.
+    min_steps
+        A small data set gets more epochs, so as to reach this many steps.
+    seed
+        The seed of the training.
+    day_tokens
+        The limit on one day's text, in tokens. Raise it if the articles have summaries.
+    validation_share
+        The share of the examples that is held out, taken from the last dates.
+    validation_tickers
+        Whole tickers to hold out, in place of the last dates.
+    checkpoint_steps
+        The number of steps between checkpoints.
+    """
 
     learning_rate: float = Field(8e-5, gt=0)
     cross_entropy: float = Field(0.07, ge=0)
@@ -47,7 +88,18 @@ class ReaderRecipe(_RecipeSettings):
 
     @classmethod
     def load(cls, source: "RecipeSource | None") -> "ReaderRecipe":
-        """The recipe in a TOML file, or for None the default."""
+        """Find the recipe that a caller means.
+
+        Parameters
+        ----------
+        source
+            A TOML file, a `ReaderRecipe`, or None for the defaults.
+
+        Returns
+        -------
+        ReaderRecipe
+            The checked recipe.
+        """
         if source is None or isinstance(source, ReaderRecipe):
             return source or cls.model_validate({})
         if isinstance(source, Recipe) or not Path(source).is_file():
@@ -59,7 +111,54 @@ class ReaderRecipe(_RecipeSettings):
 
 
 class Recipe(_RecipeSettings):
-    """The defaults are the paper's. `Recipe.load("cpu", epochs=3)` starts from a shipped one."""
+    """The settings for fine-tuning a language model with QLoRA. The defaults are the paper's.
+
+    Attributes
+    ----------
+    rank
+        The rank of the LoRA matrices.
+    alpha
+        The adapter's output is scaled by `alpha / rank`.
+    dropout
+        The dropout probability on the adapter's input.
+    modules
+        The names of the linear layers that get an adapter.
+    optimizer
+        AdamW with its state in 8 bits, or in full precision.
+    learning_rate
+        The peak learning rate.
+    schedule
+        How the learning rate changes after the warm-up.
+    warmup_steps
+        The number of steps over which the learning rate rises.
+    weight_decay
+        AdamW's weight decay.
+    batch_size
+        The number of examples in one forward pass.
+    accumulation_steps
+        The number of batches whose gradients make up one step.
+    epochs
+        The number of passes over the examples.
+    seed
+        The seed of the training.
+    max_tokens
+        The limit on a whole example, in tokens.
+    day_tokens
+        The limit on one day's news, in tokens. The default is whatever fits.
+    validation_share
+        The share of the examples that is held out, taken from the last dates. The paper holds none
+        out.
+    validation_tickers
+        Whole tickers to hold out, in place of the last dates.
+    engine
+        "auto" uses Unsloth if it is installed and one process trains on a GPU, and otherwise PEFT.
+    expand_weights
+        With PEFT, hold the 4-bit weights as 16-bit numbers. That is faster and takes more memory.
+    gradient_checkpointing
+        Recompute activations in the backward pass, to save memory.
+    checkpoint_steps
+        The number of steps between checkpoints.
+    """
 
     rank: int = Field(16, ge=1)
     alpha: float = Field(16, gt=0)
@@ -90,13 +189,35 @@ class Recipe(_RecipeSettings):
     checkpoint_steps: int = Field(25, ge=1)
 
     def shared_among(self, processes: int) -> Self:
-        """The recipe for each of several processes, whose batches add up to this one's."""
+        """Divide each step's examples among several processes.
+
+        Parameters
+        ----------
+        processes
+            The number of processes.
+
+        Returns
+        -------
+        Recipe
+            The recipe for each process. Their batches add up to this one's, as nearly as they can.
+        """
         share = max(1, round(self.batch_size * self.accumulation_steps / processes))
         size = math.gcd(self.batch_size, share)
         return self.model_copy(update={"batch_size": size, "accumulation_steps": share // size})
 
     def summary(self, processes: int = 1) -> str:
-        """The main settings in words."""
+        """Describe the main settings.
+
+        Parameters
+        ----------
+        processes
+            The number of processes that each follow this recipe.
+
+        Returns
+        -------
+        str
+            One line of text.
+        """
         batch = self.batch_size * self.accumulation_steps * processes
         shared = f" over {processes} processes" if processes > 1 else ""
         return (
@@ -106,7 +227,24 @@ class Recipe(_RecipeSettings):
 
     @classmethod
     def load(cls, source: str | Path, **changes: object) -> Self:
-        """The recipe in a TOML file, or the shipped one of that name."""
+        """Read a recipe from a file, or take one that ships with Primo.
+
+        Parameters
+        ----------
+        source
+            A TOML file, "cpu" or "llama-3.1-8b-a100".
+        **changes
+            Settings that replace those in the file.
+
+        Returns
+        -------
+        Recipe
+            The checked recipe.
+
+        Examples
+        --------
+        >>> recipe = primogpt.Recipe.load("cpu", epochs=2)
+        """
         path = Path(source)
         if not path.is_file() and str(source) in (CPU_RECIPE, GPU_RECIPE):
             path = shipped(f"recipes/{source}.toml")

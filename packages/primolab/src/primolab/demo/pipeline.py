@@ -64,7 +64,24 @@ class Demo:
 def run_demo(
     out: str | Path, *, model: str | Path = MODEL, days: int = 4_000, force: bool = False
 ) -> Demo:
-    """Simulate, fine-tune, score, train and report, and leave every step's files in `out`."""
+    """Run the whole pipeline on a simulated market: fine-tune, score, train and report.
+
+    Parameters
+    ----------
+    out
+        The folder for the files of every step.
+    model
+        The hub name or folder of the model to fine-tune.
+    days
+        The number of sessions to simulate.
+    force
+        Replace an earlier demo in `out`.
+
+    Returns
+    -------
+    Demo
+        The `results` of the run. Its `lines()` sum them up.
+    """
     out = Path(out)
     work = f"{model} {days}"
     with resumable(out, work, force, in_place=True, unlisted=["adapter/primo.json"]) as workspace:

@@ -40,7 +40,23 @@ ABLATIONS = {
 
 @dataclass(frozen=True)
 class Verdict:
-    """`call` is about `strategy` against `benchmark`. It is None with nothing to compare."""
+    """The conclusion of a run. `str` gives it as text.
+
+    Attributes
+    ----------
+    strategy
+        The strategy that it is about: the agent, or else the one that did best.
+    benchmark
+        The baseline that the strategy is compared with, or None.
+    call
+        "better", "worse", "same" or "undecided", by Sharpe ratio. It is None without a benchmark.
+    headline
+        The conclusion in one sentence.
+    details
+        The evidence for it, and the answers about the other baselines and the ablations.
+    warnings
+        Reasons for caution, such as too few seeds.
+    """
 
     strategy: str
     benchmark: str | None

@@ -32,7 +32,25 @@ LOCAL_TIME = slice(len("2024-01-31T09:30:00"))
 
 @dataclass(frozen=True)
 class Comparison:
-    """The tables that `compare_runs` writes, and its verdict. `winner` is a run's name or None."""
+    """Several runs side by side.
+
+    Attributes
+    ----------
+    runs
+        The metrics of each run, best first, and whether it is in the model confidence set.
+    comparisons
+        The difference in Sharpe ratio of each pair of runs, with its interval and p-value.
+    differences
+        The settings in which the runs differ.
+    winner
+        The name of the run that significantly beats all the others and its own benchmark, or None.
+    headline
+        The conclusion in one sentence.
+    details
+        The evidence for it.
+    warnings
+        Reasons for caution, such as different test periods.
+    """
 
     runs: pd.DataFrame
     comparisons: pd.DataFrame
@@ -44,7 +62,9 @@ class Comparison:
 
 
 def compare_runs(runs: Sequence[str | Path], out: str | Path, *, force: bool = False) -> Comparison:
-    """Compare the strategies that the verdicts of several runs are about.
+    """Compare finished runs, allowing for the number of tries at one test period.
+
+    Each run is represented by the strategy that its verdict is about.
 
     Parameters
     ----------
@@ -57,7 +77,8 @@ def compare_runs(runs: Sequence[str | Path], out: str | Path, *, force: bool = F
 
     Returns
     -------
-    The tables, and the winner if there is one.
+    Comparison
+        The tables, and the winner if there is one.
     """
     out = Path(out)
     finished = _open([Path(run) for run in runs], out)

@@ -50,13 +50,13 @@ def run_study(
     study
         A study, its TOML file, or an earlier run's run.json.
     out
-        The run folder.
+        The run folder to write.
     extensions
         A script's own reward, indicators and strategies.
     runner
-        Where to train. By default, on this machine's cores.
+        Where to train. The default is this machine's cores, and `Cluster.run` uses Ray.
     refit
-        Add agents that are trained up to the last bar, for the sessions after it.
+        Also train agents up to the last bar, to decide on the sessions after it.
     force
         Replace an earlier run in `out`.
     notes
@@ -64,7 +64,13 @@ def run_study(
 
     Returns
     -------
-    The run's tables, the audit's findings and the verdict.
+    Results
+        The run's tables, the audit's findings and the verdict.
+
+    Examples
+    --------
+    >>> results = primolab.run_study("study.toml", "runs/example")
+    >>> sharpe_ratios = results.metrics.groupby("strategy")["sharpe"].mean()
     """
     out, extensions = Path(out), extensions or Extensions()
     refuse_loss(out, force, FILES_OF_FORMAT_1)
@@ -108,17 +114,20 @@ def backtest_run(
 ) -> Results:
     """Back-test a saved run's strategies on other days, files or terms.
 
-    Each day is traded by the latest agents that were trained and validated before it.
+    Nothing is trained. Each day is traded by the latest agents that were trained and validated
+    before it.
 
     Parameters
     ----------
-    run, out
-        The saved run's folder, and the new one's.
+    run
+        The saved run's folder.
+    out
+        The run folder to write.
     start, end
-        The test period. By default, the run's own.
+        The first and the last day of the test period. The default is the run's own.
     data
-        Other files, as keys of [data]. Of a run with an account for each ticker, it may name some
-        of the `tickers`.
+        Other files, as keys of [data]. If the run has an account for each ticker, this may also
+        name some of its `tickers`.
     market
         Other trading terms, as keys of [market].
     extensions
@@ -128,7 +137,8 @@ def backtest_run(
 
     Returns
     -------
-    The new run's tables, the audit's findings and the verdict.
+    Results
+        The new run's tables, the audit's findings and the verdict.
     """
     run, out, extensions = Path(run), Path(out), extensions or Extensions()
     refuse_loss(out, force, FILES_OF_FORMAT_1)

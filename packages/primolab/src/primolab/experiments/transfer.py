@@ -83,13 +83,40 @@ def transfer_run(
     runner: Runner = run_locally,
     force: bool = False,
 ) -> Transfer:
-    """Move a run's agents to the market that `data` and `market` make of its study.
+    """Fine-tune a saved run's agents on another market, and compare that with starting afresh.
 
-    The agents are fine-tuned for `steps`, by default a fifth of their training, with the share
-    `frozen` of their layers held still; 0 steps moves them as they are. Beside them run the
-    untouched weights (`/direct`) and agents trained from nothing (`/scratch`). `source` names the
-    account to take if the run has one for each ticker, and `settings` changes keys of [agent] for
-    fine-tuning. The output is a run folder.
+    The new run also holds the source's weights as they are (`/direct`), and agents that are trained
+    from nothing (`/scratch`).
+
+    Parameters
+    ----------
+    run
+        The folder of a run whose agent is one of Stable-Baselines3's.
+    out
+        The run folder to write.
+    data, market
+        The keys of [data] and of [market] that differ in the new market.
+    source
+        The account whose agents to take, if the run has one for each ticker.
+    steps
+        The length of the fine-tuning. The default is a fifth of the training, and 0 moves the
+        agents as they are.
+    frozen
+        The share of each network's layers, from its input on, that is not trained.
+    settings
+        The keys of [agent] that differ for fine-tuning.
+    extensions
+        A script's own reward, indicators and strategies.
+    runner
+        Where to train. The default is this machine's cores.
+    force
+        Replace an earlier run in `out`.
+
+    Returns
+    -------
+    Transfer
+        Its `results` are those of the new run. Its `summary` has each method's training `steps`,
+        its final `sharpe`, and the `steps_to_reach` the final Sharpe ratio of `/scratch`.
     """
     run, out, extensions = Path(run), Path(out), extensions or Extensions()
     refuse_loss(out, force, FILES_OF_FORMAT_1)

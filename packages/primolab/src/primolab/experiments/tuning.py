@@ -66,10 +66,30 @@ def tune_study(
     runner: Runner = run_locally,
     force: bool = False,
 ) -> Tuning:
-    """Try the settings under [tune], and write trials.csv and best.toml to `out`.
+    """Search the settings under a study's [tune] on its validation period.
 
-    A trial's score is its mean validation Sharpe ratio over seeds and accounts. If this is
-    interrupted, the same call goes on from the agents that were finished.
+    A trial's score is its validation Sharpe ratio, averaged over seeds and accounts. The test
+    period is not used. If this is interrupted, the same call goes on from the agents that were
+    finished.
+
+    Parameters
+    ----------
+    study
+        A study or its file, with [agent], [tune.space] and a validation period.
+    out
+        The folder for trials.csv and best.toml.
+    extensions
+        A script's own reward and indicators.
+    runner
+        Where to train. The default is this machine's cores.
+    force
+        Replace an earlier search in `out`.
+
+    Returns
+    -------
+    Tuning
+        Its `trials` has the settings and the `validation_sharpe` of each trial. Its `best` is the
+        study with the best settings, which records every trial for the deflated Sharpe ratio.
     """
     out, extensions, study = Path(out), extensions or Extensions(), load_study(study)
     if not (study.tune and study.agent and study.data.validation):

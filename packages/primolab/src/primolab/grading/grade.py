@@ -46,21 +46,26 @@ def grade_signal(
     Parameters
     ----------
     features
-        A file, folder or DataFrame. Or several by name, to compare them side by side.
+        A file, a folder or a DataFrame. A mapping of up to ten by name compares them.
     prices
-        A file, folder or DataFrame of daily or intraday bars.
+        A file, a folder or a DataFrame of daily or intraday bars.
     out
-        A folder to write the tables and `report.html` to.
+        A folder to write the tables and report.html to. By default nothing is written.
     force
         Replace an earlier output in `out`.
     **scope
-        `tickers`, `universe`, `start`, `end`, `fill`, `exchange` and `timezone`.
+        `tickers`, `universe`, `start`, `end`, `fill`, `exchange` and `timezone`, as for
+        `primogpt.select_days`. No price after `end` is used.
 
     Returns
     -------
     Grade
-        `signal` has a row for each feature and horizon, `accuracy` for each ticker and feature,
-        and `paired` for each feature that two files share.
+        The tables, and what they show in sentences.
+
+    Examples
+    --------
+    >>> market = qtcore.simulate_market(tickers=5, days=500)
+    >>> answers = primolab.grade_signal(market.features, market.prices).answers
     """
     if out is not None:
         refuse_loss(Path(out), force)

@@ -20,20 +20,32 @@ def by_ticker(tickers: Sequence[str], amounts: Floats) -> dict[str, float]:
 
 @dataclass(frozen=True)
 class Decision:
-    """One session's orders.
+    """One session's orders, in real shares.
 
     Attributes
     ----------
+    session
+        The session in which the orders are to fill.
+    strategy
+        The name of the strategy that decided.
     shares
-        What to buy, or to sell if negative, for each ticker that trades.
+        The number of shares to buy of each ticker that trades. It is negative for a sale.
     resulting
-        The shares of each ticker that is held once the orders have filled.
+        The shares held of each ticker once the orders have filled.
     weights
-        The target weights: what share of the account each of those is, at the last prices.
+        Each of those holdings' share of the account, at the last prices.
     seen
-        Each ticker's last price, indicators, news and context.
+        Each ticker's last price, indicators, news and context, with None where one is unknown.
+    seeds
+        The seeds whose models took part.
     trained_through
         The last session that the models learned from, or None for a rule.
+    notes
+        Remarks on the data and on rounding.
+    orders
+        The orders as a table of `ticker` and `shares`.
+    features
+        The values of `seen`, with one row for each ticker.
     """
 
     session: date
@@ -61,6 +73,13 @@ class Decision:
         return pd.DataFrame.from_dict(self.seen, orient="index").rename_axis("ticker")
 
     def as_json(self) -> dict[str, Any]:
+        """Convert the decision to the form that the command and the HTTP service give.
+
+        Returns
+        -------
+        dict
+            Plain values that `json.dumps` accepts.
+        """
         return {
             "session": self.session.isoformat(),
             "strategy": self.strategy,

@@ -26,21 +26,22 @@ MAX_LOT = 1e9
 
 
 class Desk:
-    """A run and the latest data, read once for any number of decisions.
+    """A saved run and the latest data, which are read once for any number of decisions.
 
     Parameters
     ----------
     run
-        A run folder.
+        The folder of a run on daily or weekly bars.
     prices, features
         The latest data. With neither, the study's own files are read again.
     extensions
         The script's own indicators and strategies, if the run had any.
     accept
-        Findings of the price checks to go on with, as under [audit] in a study.
+        Findings of the price checks to accept, as under [audit] in a study.
     **data
-        `news` and the `model` to score it with, in place of `features`; `companies` and `timezone`
-        as for `primogpt.score`; and a `universe` or `context` in place of the study's own files.
+        `news` and the `model` to score it with take the place of `features`. `companies` and
+        `timezone` are as for `primogpt.score`. `universe` and `context` replace the study's own
+        files.
     """
 
     def __init__(
@@ -77,29 +78,30 @@ class Desk:
         skip: Collection[str] = (),
         lot: float | None = None,
     ) -> Decision:
-        """Decide one session for one account. No order is placed.
+        """Decide on one session for one account. No order is placed.
 
         Parameters
         ----------
         cash
-            One sum, or each account's own in a run with an account for each ticker.
+            One sum. If the run has an account for each ticker, this may also give each one's cash.
         holdings
-            Real shares by ticker, negative if short.
+            The real shares held of each ticker, which are negative if short.
         session
-            By default, the next.
+            The session to decide on. The default is the next one.
         strategy
-            Any strategy of the run. By default, its agent.
+            Any strategy of the run. The default is its agent.
         seed
-            By default, the seeds act together.
+            One of the strategy's seeds. By default all of them decide together.
         skip
             Tickers to leave as they are. They may lack recent bars.
         lot
-            Orders are multiples of so many shares, and 0 gives fractions. By default it is the
-            run's own lot if that has one, 0 on a market that never closes, and otherwise 1.
+            Orders are multiples of this many shares, and 0 gives fractions. The default is the
+            run's own lot if it has one, 0 in a market that never closes, and otherwise 1.
 
         Returns
         -------
-        The orders in real shares, and what the strategy saw.
+        Decision
+            The orders, and what the strategy saw.
         """
         run = self.run
         with about("strategy"):
@@ -203,20 +205,29 @@ def decide(
     holdings: Mapping[str, float] | None = None,
     **options: Any,
 ) -> Decision:
-    """Decide one session for one account. No order is placed.
+    """Decide on one session for one account, from a saved run. No order is placed.
 
     Parameters
     ----------
-    run, prices, features
-        As for `Desk`.
-    cash, holdings
-        As for `Desk.decide`.
+    run
+        The folder of a run on daily or weekly bars.
+    prices, features
+        The latest data. With neither, the study's own files are read again.
+    cash
+        One sum. If the run has an account for each ticker, this may also give each one's cash.
+    holdings
+        The real shares held of each ticker, which are negative if short.
     **options
-        Any other option of those two.
+        Any other option of `Desk` or of `Desk.decide`.
 
     Returns
     -------
-    The orders in real shares, and what the strategy saw.
+    Decision
+        The orders, and what the strategy saw.
+
+    Examples
+    --------
+    >>> orders = primolab.decide("runs/first", cash=10_000, session="2025-02-28").orders
     """
     own = options.keys() & {"session", "strategy", "seed", "skip", "lot"}
     choices = {name: options.pop(name) for name in own}

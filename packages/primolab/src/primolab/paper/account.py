@@ -40,17 +40,20 @@ def start_account(
     Parameters
     ----------
     run
-        A run folder. The account keeps its own copy of the models.
+        The folder of a run on daily or weekly bars. The account keeps its own copy of the models.
     out
-        The account's folder, which must be new.
+        The account's folder, which must be new or empty.
     cash
-        By default the run's own. A run with an account for each ticker shares it equally.
-    strategy, seed
-        As for `Desk.decide`.
+        The starting cash. The default is the run's own. A run with an account for each ticker
+        shares it equally.
+    strategy
+        Any strategy of the run. The default is its agent.
+    seed
+        One of the strategy's seeds. By default all of them decide together.
     broker
-        "ledger", the built-in one, or "alpaca" for Alpaca's paper service.
+        "ledger" for the built-in broker, or "alpaca" for Alpaca's paper service.
     max_order_value
-        A step that would place a larger order stops.
+        A step stops if it would place an order that is worth more than this.
     extensions
         The script's own indicators and strategies, if the run had any.
     """

@@ -31,18 +31,18 @@ from qtcore.vendors.updates import update_downloads
 
 @dataclass(frozen=True)
 class PaperStep:
-    """What a step did.
+    """What one step of a paper account did.
 
     Attributes
     ----------
     decision
-        The session's, or None on a day when a weekly run decides nothing.
+        The session's decision, or None on a day when a weekly run decides nothing.
     replayed
         Whether the decision was made after its orders would have filled.
     value
-        The account's, at the last close that is known.
+        The account's value at the last known close.
     fills
-        The `session`, `ticker`, `traded`, `fill_price` and `fee` of each fill that it booked.
+        The `session`, `ticker`, `traded`, `fill_price` and `fee` of each fill that was booked.
     notes
         Remarks on this step. Those on the decision are in `decision.notes`.
     """
@@ -54,6 +54,13 @@ class PaperStep:
     notes: list[str]
 
     def as_json(self) -> dict[str, Any]:
+        """Convert the step to the form that the command prints.
+
+        Returns
+        -------
+        dict
+            The keys of `Decision.as_json`, with `replayed`, `value` and `fills`.
+        """
         decision = self.decision.as_json() if self.decision else {"orders": [], "notes": []}
         own = {
             "replayed": self.replayed,
@@ -87,32 +94,38 @@ def step_account(
     extensions: Extensions | None = None,
     **data: Any,
 ) -> PaperStep:
-    """Fill an account's earlier orders, and decide a session. Repeating a step changes nothing.
+    """Fill a paper account's earlier orders, and decide on a session.
+
+    Repeating a step changes nothing.
 
     Parameters
     ----------
     account
         The account's folder.
-    prices, features, accept, extensions, **data
-        As for `Desk`.
+    prices, features
+        The latest data. With neither, the study's own files are read again.
     session
-        By default the first that has not closed, or with `fill = "close"` the last that has opened.
+        The default is the first session that has not closed. With `fill = "close"` it is the last
+        that has opened.
     broker
-        By default the account's own. It can change until the first decision.
+        The default is the account's own. It can be changed until the first decision.
     dry_run
         Record nothing, and send nothing.
     fetch
         First update the prices and news that `primo fetch` downloaded.
     max_order_value
-        The cap on an order's value, in place of the account's own.
+        The limit on an order's value, in place of the account's own.
     accept_positions
         Take the broker's positions into the journal where the two differ.
     skip
         Tickers to leave as they are.
+    accept, extensions, **data
+        As for `Desk`.
 
     Returns
     -------
-    The decision, the fills of earlier orders, and the account's value.
+    PaperStep
+        The decision, the fills of earlier orders, and the account's value.
     """
     if strangers := data.keys() - FILES - ARTICLES:
         raise TypeError(f"step_account has no option {min(strangers)!r}.")

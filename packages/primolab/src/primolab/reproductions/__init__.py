@@ -27,11 +27,29 @@ def reproduce(
     runner: Runner = run_locally,
     force: bool = False,
 ) -> dict[str, pd.DataFrame]:
-    """Run a paper's studies into `out`, and give its tables by name.
+    """Rerun a paper's studies, and set the measured figures beside the published ones.
 
-    Without a `data` folder, what is missing is downloaded. `features` are a model's scores for
-    Primo's five tickers. `full` trains the paper's own agents for its own budgets, which takes
-    hours to days. The tables are also written as CSV files, and together as summary.txt.
+    Parameters
+    ----------
+    paper
+        "primo", "qtmrl" or "rl4fin".
+    out
+        The folder for the runs, the tables as CSV files, and summary.txt.
+    data
+        A folder with the paper's data. Without one, whatever is missing is downloaded.
+    features
+        A model's scores for the five tickers of the Primo paper.
+    full
+        Train the paper's own agents for its own numbers of steps, which takes far longer.
+    runner
+        Where to train. The default is this machine's cores.
+    force
+        Replace an earlier reproduction in `out`.
+
+    Returns
+    -------
+    dict
+        The paper's tables as DataFrames, by name.
     """
     if paper not in PAPERS:
         raise unknown_name("paper", paper, PAPERS)

@@ -207,6 +207,32 @@ class Tune(Settings):
 
 
 class Study(Settings):
+    """What to train, on which data, and what to compare it with.
+
+    Each field is a table of the study file. `load_study` and `parse_study` make one.
+
+    Attributes
+    ----------
+    data
+        The files, the tickers, and the training, validation and test periods.
+    market
+        The trading terms, the timing and the environment.
+    agent
+        The learner and its settings, or None for a study of baselines alone.
+    compare
+        The baselines, the ablations, the benchmark and the risk-free rate.
+    audit
+        The findings that the user accepts.
+    walk_forward
+        How often the agent is retrained during the test period, or None.
+    tune
+        The settings that `tune_study` searches, or None.
+    trains
+        Whether the agent or any baseline needs a training period.
+    ablations
+        The names of the agent's ablations. With features, the default is both of the news.
+    """
+
     data: Data
     market: SerializeAsAny[Rules] = Field({}, validate_default=True)
     agent: SerializeAsAny[Learner] | None = None
@@ -305,14 +331,40 @@ class Study(Settings):
         return ["no-news", "shuffled-news"] if self.data.features else []
 
     def changed(self, **tables: dict[str, Any]) -> "Study":
-        """This study with some keys replaced, as in `changed(market={"cost_bps": 10})`."""
+        """Copy the study with some keys replaced.
+
+        Parameters
+        ----------
+        **tables
+            For each table to change, such as `market`, a dictionary of its new keys.
+
+        Returns
+        -------
+        Study
+            The new study, checked as a file would be.
+
+        Examples
+        --------
+        >>> costly = primolab.load_study("study.toml").changed(market={"cost_bps": 10})
+        """
         whole = self.model_dump(exclude_unset=True)
         changes = {name: (whole.get(name) or {}) | keys for name, keys in tables.items()}
         return parse_study(whole | changes, source=self._source)
 
     @contextmanager
     def blamed(self, key: str = "") -> Iterator[None]:
-        """Put the study's file, and the `key` in it, before the message of a mistake."""
+        """Name the study's file in any `InputError` that a block of code raises.
+
+        Parameters
+        ----------
+        key
+            The key to name after the file, such as "data.train".
+
+        Yields
+        ------
+        None
+            This is a context manager.
+        """
         try:
             yield
         except InputError as error:
@@ -320,7 +372,19 @@ class Study(Settings):
 
 
 def load_study(source: Study | str | Path) -> Study:
-    """Read a study file, whose paths are relative to it, or the study in a run's run.json."""
+    """Read a study.
+
+    Parameters
+    ----------
+    source
+        A TOML file, whose paths are relative to it, or a run's run.json. A study is returned as it
+        is.
+
+    Returns
+    -------
+    Study
+        The checked study. Its data files are not read yet.
+    """
     if isinstance(source, Study):
         return source
     path = Path(source)
@@ -345,7 +409,23 @@ def load_study(source: Study | str | Path) -> Study:
 def parse_study(
     tables: dict[str, Any], path: Path | None = None, *, source: str = "The study"
 ) -> Study:
-    """A study from its tables. Without the `path` of a file, its paths are the working folder's."""
+    """Make a study from a dictionary.
+
+    Parameters
+    ----------
+    tables
+        The tables of a study file, such as "data" and "agent", by name.
+    path
+        The file that they came from, to which their paths are relative. The default for paths is
+        the working folder.
+    source
+        What error messages call the study if there is no `path`.
+
+    Returns
+    -------
+    Study
+        The checked study.
+    """
     source = str(path or source)
     try:
         study = Study.model_validate(tables, context=path and path.parent)

@@ -12,16 +12,18 @@ from qtcore.strategies import Strategy
 
 @dataclass(frozen=True)
 class Extensions:
-    """A script's own functions. They are not stored in the run.
+    """A script's own functions for a study. They are not stored in the run.
 
     Attributes
     ----------
     reward
-        What agents are paid, in place of the environment's reward.
+        A function from a `qtcore.Step` to one reward for each account. It replaces the
+        environment's reward.
     indicators
-        More columns for agents to see.
+        A function from one ticker's `qtcore.Candles` to more named columns for agents to see.
     strategies
-        More baselines, by name. Each account and each run gets a fresh copy.
+        More baselines by name, each a function from a `qtcore.History` to target weights. Each
+        account gets a fresh copy of the function.
     """
 
     reward: Reward | None = None
@@ -29,7 +31,24 @@ class Extensions:
     strategies: Mapping[str, Strategy] = field(default_factory=dict)
 
     def rerun(self, command: str, source: Path, out: Path, *options: str) -> str:
-        """The command that repeats the run in `out`. None does, if a script brought functions."""
+        """Write the shell command that repeats a run, for its report.
+
+        Parameters
+        ----------
+        command
+            "run" or "backtest".
+        source
+            The file or folder that the command reads.
+        out
+            The folder of the run that is to be repeated.
+        *options
+            More options for the command.
+
+        Returns
+        -------
+        str
+            The command, or "" if the run needs a script's functions.
+        """
         if self.reward or self.indicators or self.strategies:
             return ""
         return shlex.join(["primo", command, str(source), "--out", f"{out}-again", *options])

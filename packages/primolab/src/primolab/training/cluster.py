@@ -40,7 +40,18 @@ CONNECT_ATTEMPTS = 4
 
 @contextmanager
 def join_cluster(address: str) -> Iterator["Cluster"]:
-    """Connect to HOST:PORT from one of the cluster's nodes, or to ray://HOST:PORT from outside."""
+    """Connect to a running Ray cluster for the length of a `with` block. None is ever started.
+
+    Parameters
+    ----------
+    address
+        "HOST:PORT" on one of the cluster's nodes, or "ray://HOST:PORT" from outside.
+
+    Yields
+    ------
+    Cluster
+        The cluster, for training and for scoring.
+    """
     found = ADDRESS.fullmatch(address)
     if not found or int(found["port"]) > 65_535:
         raise InputError(
@@ -86,10 +97,19 @@ def join_cluster(address: str) -> Iterator["Cluster"]:
 
 
 class Cluster:
-    """The cluster that this process is connected to. All that a worker needs is sent to it."""
+    """The Ray cluster that this process is connected to.
+
+    Workers are sent the data and the models that they need, so no shared disk is required.
+    """
 
     def run(self, jobs: Mapping[Path, "Job"]) -> None:
-        """A runner for `run_study` and `tune_study`, with one task for each job."""
+        """Run training jobs on the cluster. Pass this method as the `runner` of `run_study`.
+
+        Parameters
+        ----------
+        jobs
+            The jobs, by the folder on this machine in which each is to leave its model.
+        """
         if not jobs:
             return
         with connected() as ray, progress_bar() as bar:
@@ -116,7 +136,20 @@ class Cluster:
                     ray.cancel(abandoned)
 
     def scorer(self, model: str | Path, **options: Any) -> "Backend":
-        """For `primogpt.score`: a replica on each GPU. The options are those of `Scorer`."""
+        """Make a scorer that has a replica of the model on each GPU, or else on each node.
+
+        Parameters
+        ----------
+        model
+            The model's hub name or folder.
+        **options
+            The options of `primogpt.Scorer`.
+
+        Returns
+        -------
+        Backend
+            A scorer to pass to `primogpt.score` as its `model`.
+        """
         from primolab.training.replicas import ReplicaScorer
 
         return ReplicaScorer(model, **options)

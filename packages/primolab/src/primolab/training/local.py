@@ -18,7 +18,15 @@ Runner = Callable[[Mapping[Path, Job]], None]
 
 
 def run_locally(jobs: Mapping[Path, Job], workers: int | None = None) -> None:
-    """One process for each core, or `workers` of them."""
+    """Run training jobs on this machine. This is the default `runner` of `run_study`.
+
+    Parameters
+    ----------
+    jobs
+        The jobs, by the folder in which each is to leave its model.
+    workers
+        The number of processes. The default is one for each core.
+    """
     if not jobs:
         return
     count = min(workers or joblib.cpu_count(), len(jobs))

@@ -23,10 +23,15 @@ def market_rules(env: str = "primorl", **keys: Any) -> Rules:
     env
         "primorl", "qtmrl" or "rl4fin".
     **keys
-        The trading terms, and that environment's own settings.
+        The attributes of `qtcore.Terms` and `qtcore.Rules`, and the environment's own settings.
 
     Returns
     -------
-    The rules, with every key checked.
+    Rules
+        The rules, with every key checked.
+
+    Examples
+    --------
+    >>> rules = primorl.market_rules("primorl", cost_bps=2, shorts=True)
     """
     return ENVIRONMENTS[env].model_validate(keys | {"env": env.lower()})

@@ -29,26 +29,35 @@ def make_market(
     indicators: Indicators | None = None,
     **keys: Any,
 ) -> Market:
-    """Make a batch of episodes from files or DataFrames.
+    """Make a batch of episodes from files or DataFrames, for any reinforcement-learning library.
 
     Parameters
     ----------
     prices, features
-        As under [data] in a study.
+        Files, folders or DataFrames, as under [data] in a study.
     train
-        The first and last day on which the scaling is fitted.
+        The first and the last day of the training period, on which the inputs are standardised. The
+        default is the whole history.
     period
-        A later period to trade, in place of `train`.
+        The first and the last day of a later period to trade. The default is to trade `train`.
     copies
-        How many accounts trade side by side.
-    reward, indicators
-        A reward's name or your own, and more columns for the agent to see.
+        The number of accounts that trade side by side.
+    reward
+        A reward's name, or a function from a `qtcore.Step` to one reward for each account.
+    indicators
+        A function from one ticker's `qtcore.Candles` to more named columns.
     **keys
         Any other key of a study's [data] or [market], and `risk_free`.
 
     Returns
     -------
-    The market, for `TradingEnv`, `TradingVectorEnv` or `MarketVecEnv`.
+    Market
+        The market, for `qtcore.TradingEnv`, `qtcore.TradingVectorEnv` or `MarketVecEnv`.
+
+    Examples
+    --------
+    >>> env = qtcore.TradingEnv(primorl.make_market("prices/", "features.parquet"))
+    >>> observation, info = env.reset(seed=0)
     """
     if isinstance(reward, str):
         keys["reward"], reward = reward, None

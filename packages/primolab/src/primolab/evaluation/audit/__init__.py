@@ -27,7 +27,22 @@ OR_ACCEPT = "If the data are right, accept the finding under [audit]."
 
 
 def audit_study(study: Study | str | Path) -> Audit:
-    """Read a study's files and audit them."""
+    """Check a study's data for look-ahead, bad prices and gaps, without training anything.
+
+    Parameters
+    ----------
+    study
+        A study, its TOML file, or an earlier run's run.json.
+
+    Returns
+    -------
+    Audit
+        The findings and the remarks. The data are sound if there are no findings.
+
+    Examples
+    --------
+    >>> findings, remarks = primolab.audit_study("study.toml")
+    """
     try:
         inputs = read_inputs(load_study(study))
     except ImpossibleBars as refusal:

@@ -29,6 +29,16 @@ REMEDIES = price_checks.REMEDIES | {
 
 @dataclass(frozen=True)
 class _Statement:
+    """One sentence or more from an audit.
+
+    Attributes
+    ----------
+    check
+        The name of the check, such as "look-ahead".
+    message
+        What the check found, and what to do about it.
+    """
+
     check: str
     message: str
 
@@ -45,6 +55,16 @@ class Remark(_Statement):
 
 
 class Audit(NamedTuple):
+    """The result of an audit.
+
+    Attributes
+    ----------
+    findings
+        Faults that would make the study's result wrong.
+    remarks
+        Facts that a reader should know, but that leave the result standing.
+    """
+
     findings: list[Finding]
     remarks: list[Remark]
 

@@ -40,14 +40,16 @@ def report_account(
     extensions: Extensions | None = None,
     force: bool = False,
 ) -> Results:
-    """Write a run folder whose strategy `paper` is an account's record, beside the benchmark.
+    """Write a paper account's record as a run folder, with the benchmark beside it.
 
     Parameters
     ----------
-    account, out
-        The account's folder, and the one to write.
+    account
+        The account's folder.
+    out
+        The run folder to write. The record is its strategy `paper`.
     prices
-        The prices that the benchmark trades on. By default, those of the last step.
+        The prices that the benchmark trades on. The default is those of the last step.
     extensions
         The script's own strategies, if the account trades one.
     force
@@ -55,7 +57,9 @@ def report_account(
 
     Returns
     -------
-    The run's tables. Its `notes` set the record against the back-test, and say what has drifted.
+    Results
+        The run's tables. Its `notes` compare the record with the back-test, and name the inputs
+        that have drifted since training.
     """
     out = Path(out)
     refuse_loss(out, force)

@@ -34,9 +34,25 @@ CHUNK = 8_192  # decisions that go through the network at once
 
 @dataclass(frozen=True)
 class Agent(Model):
-    """A policy, with the rules that give its actions meaning and the scaling of its inputs.
+    """A trained Stable-Baselines3 policy, with everything that it needs to trade.
 
-    With a `plan`, its actions are views of single tickers, and the plan trades on them.
+    Attributes
+    ----------
+    policy
+        The neural network.
+    settings
+        The keys of [agent] that it was trained with.
+    rules
+        The market's rules, which give its actions their meaning.
+    scaling
+        The means and standard deviations of its inputs in training.
+    tickers
+        The tickers that it was trained on.
+    plan
+        If the policy rates one ticker at a time, the rule that turns those ratings into a
+        portfolio. It is None if the policy trades the account directly.
+    restrained
+        The reason why the agent holds the benchmark, or None if it trades on its own.
     """
 
     policy: BasePolicy
@@ -58,11 +74,33 @@ class Agent(Model):
         return self.plan.news_memory if self.plan else 0
 
     def act(self, observations: Floats) -> Any:
-        """The likeliest actions for a batch of observations."""
+        """Choose actions without exploration.
+
+        Parameters
+        ----------
+        observations
+            A batch of observations, one in each row.
+
+        Returns
+        -------
+        ndarray
+            The likeliest action for each.
+        """
         return likeliest_actions(self.policy, observations)
 
     def view(self, inputs: Floats) -> Floats:
-        """The view (..., 1) of a plan's `inputs` (..., K), which is 0 where they all are."""
+        """Rate tickers from the inputs of the agent's `plan`.
+
+        Parameters
+        ----------
+        inputs
+            (..., K). The K standardised inputs of each ticker and bar.
+
+        Returns
+        -------
+        ndarray
+            (..., 1). The policy's action, minus its action when all inputs are 0.
+        """
         rows = inputs.reshape(-1, inputs.shape[-1])
         parts = [self.act(rows[start : start + CHUNK]) for start in range(0, len(rows), CHUNK)]
         return (np.concatenate(parts) - self.act(0 * rows[:1])).reshape(*inputs.shape[:-1], 1)
@@ -71,6 +109,13 @@ class Agent(Model):
         return self.plan.trader(panel, self.view) if self.plan else ensemble_trader([self], panel)
 
     def refuse_other_width(self, panel: Panel) -> None:
+        """Raise an `InputError` if the network cannot trade a market's number of tickers.
+
+        Parameters
+        ----------
+        panel
+            The market.
+        """
         if not self.settings.shared and len(panel.tickers) != len(self.tickers):
             raise InputError(
                 f"The agent has one network for exactly {len(self.tickers)} ticker(s), "
@@ -93,6 +138,18 @@ class Agent(Model):
 
     @classmethod
     def load(cls, folder: str | Path) -> Self:
+        """Open a saved agent, also one of an earlier release. Nothing is unpickled.
+
+        Parameters
+        ----------
+        folder
+            A folder that `save` wrote, such as one under a run's `agents`.
+
+        Returns
+        -------
+        Agent
+            The agent, without its learning curve.
+        """
         folder = Path(folder)
         try:
             stored = json.loads((folder / DESCRIPTION).read_bytes())
@@ -116,10 +173,20 @@ class Agent(Model):
 
 
 def ensemble_trader(agents: Sequence[Agent], panel: Panel) -> Trader:
-    """Trade the mean of the agents' actions, or their vote if actions are discrete.
+    """Combine the agents of several seeds into one trader.
 
-    The agents are seeds of one study, so they have the same rules and scaling. Agents with plans
-    place their mean order.
+    Parameters
+    ----------
+    agents
+        Agents with the same rules, which were trained on the same period.
+    panel
+        The period to trade.
+
+    Returns
+    -------
+    callable
+        A trader that takes the mean of continuous actions, or the commonest discrete one. Agents
+        with a `plan` place the mean of their orders.
     """
     if any(agent.plan for agent in agents):
         return mean_trader([agent.trader(panel) for agent in agents])

@@ -53,18 +53,23 @@ def train(
     ----------
     panel
         The training period.
-    rules, settings
-        From `market_rules` and `agent_settings`.
+    rules
+        The result of `market_rules`.
+    settings
+        The result of `agent_settings`.
     seed
         The same seed gives the same agent.
     validation
-        A later period to pick the checkpoint on. By default, the last quarter of `panel`.
+        A later period on which to pick the checkpoint. The default is the last quarter of `panel`.
     reward
-        Your own, in place of the environment's.
+        A function from a `qtcore.Step` to one reward for each account, in place of the
+        environment's reward.
 
     Returns
     -------
-    The agent and its learning curve.
+    Trained
+        A pair of the `agent` and its learning `curve`. The curve has the `steps`, the mean `reward`
+        in units of the market's volatility, and the `validation_sharpe` if one was measured.
     """
     agent = train_agent(
         Training(panel, rules, fresh_copy(reward)), settings, seed, validation=validation

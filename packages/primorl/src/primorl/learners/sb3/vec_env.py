@@ -50,16 +50,38 @@ class BatchVecEnv(VecEnv):
 
 
 class MarketVecEnv(BatchVecEnv):
-    """Rewards come in units of the market's volatility, so one set of defaults fits any market."""
+    """All the accounts of a market as a Stable-Baselines3 `VecEnv`.
+
+    Rewards are divided by the market's volatility, so that one set of defaults fits any market.
+
+    Parameters
+    ----------
+    market
+        The result of `make_market`.
+    """
 
     def __init__(self, market: Market) -> None:
         self.market = market
         super().__init__(market.copies, market.observer.space, market.action_space)
 
     def reset(self) -> Floats:
+        """Start an episode in every account.
+
+        Returns
+        -------
+        ndarray
+            The first observations.
+        """
         return self.market.reset(self.random)
 
     def step_wait(self) -> VecEnvStepReturn:
+        """Trade the actions that were given, and restart the episodes that end.
+
+        Returns
+        -------
+        tuple
+            The observations, the rewards, which episodes ended, and a dictionary for each account.
+        """
         market, infos = self.market, self.no_infos
         rewards = (market.step(self.actions) / market.scaling.volatility).astype(np.float32)
         ended = market.ruined | market.timed_out
