@@ -1,5 +1,6 @@
 """The docs' examples and the notebooks run, on simulated data and a tiny model."""
 
+import doctest
 import json
 import re
 import shlex
@@ -13,6 +14,9 @@ import pandas as pd
 import pytest
 
 import primogpt
+import primolab
+import primorl
+import qtcore
 from primolab import parse_study, run_locally, run_study
 from qtcore import read_prices, simulate_market, write_table
 from support import newsroom
@@ -20,6 +24,7 @@ from support.tiny_llama import build_tiny_llama
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+REFERENCE = sorted((ROOT / "docs/reference").glob("*.md"))
 SMALL_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 # These need a vendor or its data, a teacher, a GPU, a cluster or minutes, or never end. Only
 # their options are checked here.
@@ -127,7 +132,17 @@ def test_the_examples_run(page, primo, tiny, users_folder, tmp_path, monkeypatch
             assert result.status == 0, f"primo {shlex.join(arguments)}\n{result.err}"
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
+def test_the_references_examples_run(users_folder, tmp_path, monkeypatch):
+    monkeypatch.chdir(shutil.copytree(users_folder, tmp_path / "user"))
+    monkeypatch.setenv("LOKY_MAX_CPU_COUNT", "1")
+    examples = [text for page in REFERENCE for _, text in blocks(page, "pycon")]
+    assert len(examples) > 10
+    for text in examples:
+        packages = {one.__name__: one for one in (qtcore, primogpt, primorl, primolab)}
+        exec(doctest.script_from_examples(text), packages | {"np": np})
+
+
+@pytest.mark.parametrize("page", PAGES + REFERENCE, ids=lambda page: page.stem)
 def test_studies_are_valid_and_links_lead_somewhere(page):
     for _, text in blocks(page, "toml"):
         tables = tomllib.loads(text)
