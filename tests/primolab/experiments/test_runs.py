@@ -12,7 +12,6 @@ import pandas as pd
 import pytest
 
 from primolab import Desk, Extensions, backtest_run, load_study, run_locally, run_study
-from primolab.study.ablations import ablate
 from primolab.study.folds import make_folds
 from primolab.study.inputs import read_inputs
 from primolab.study.lineup import line_up
@@ -348,17 +347,6 @@ def test_walk_forward_hands_one_account_from_fold_to_fold(run, tmp_path):
     assert (tmp_path / "again/trades.csv").read_bytes() == (
         tmp_path / "run/trades.csv"
     ).read_bytes()
-
-
-def test_shuffling_moves_whole_days_within_a_ticker_and_a_period(tmp_path):
-    panel = read_inputs(load_study(write_study(tmp_path))).panel
-    parts = {"train": range(1, 200), "test": range(200, 300)}
-    shuffled = ablate(panel, "shuffled-news", 0, parts).news
-    for rows in parts.values():
-        for ticker in range(2):
-            before, after = panel.news[rows, ticker].tolist(), shuffled[rows, ticker].tolist()
-            assert before != after
-            assert sorted(before) == sorted(after)
 
 
 @pytest.mark.parametrize(

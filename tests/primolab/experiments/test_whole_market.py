@@ -88,7 +88,7 @@ def test_context_reaches_strategies_and_is_left_alone_by_the_ablations(tmp_path)
     assert str(trades.loc[trades["strategy"] == "calm", "date"].min().date()) == "2024-02-02"
     panel = read_inputs(load_study(study)).panel
     for ablation in ("no-news", "shuffled-news"):
-        ablated = ablate(panel, ablation, 0, {"train": range(len(panel))})
+        ablated = ablate(panel, ablation, 0, load_study(study).market, {})
         np.testing.assert_array_equal(ablated.context, panel.context)
     write_table(pd.DataFrame({"date": days[:50], "calm": 1.0}), tmp_path / "calm.csv")
     with pytest.raises(InputError, match="The context has no calm from 2024-01-02"):

@@ -42,7 +42,7 @@ class SavedRun:
     ) -> Trader:
         """A fresh trader of one seed, or of several together, for some `rows` of `panel`."""
         learner, numbers = contestant.learner, [seed or 0 for seed in seeds]
-        panel = ablate(panel, contestant.ablation, numbers[0], {"test": rows})
+        panel = ablate(panel, contestant.ablation, numbers[0], self.rules, {"test": rows})
         if learner.trains:
             keys = (ModelKey(contestant.name, account, seed, fold) for seed in numbers)
             models = list(map(self._model, keys))

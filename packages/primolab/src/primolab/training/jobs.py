@@ -35,7 +35,7 @@ class Job:
         self, folder: Path, on_progress: Callable[[float], object] | None
     ) -> tuple[Training, Panel | None]:
         fold = self.fold
-        panel = ablate(self.panel, self.contestant.ablation, self.key.seed, fold.parts)
+        panel = ablate(self.panel, self.contestant.ablation, self.key.seed, self.rules, fold.parts)
         reward = fresh_copy(self.reward)
         training = Training(
             panel.period(fold.train), self.rules, reward, folder / LOGS, on_progress
