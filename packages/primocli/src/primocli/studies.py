@@ -107,6 +107,25 @@ def tune(
     print(f"The best settings, ready for `primo run`: {out / 'best.toml'}")
 
 
+@app.command()
+def plant(
+    study: StudyFile,
+    out: Out,
+    feature: Annotated[str, typer.Option(help="The column that is to predict returns.")],
+    ic: Annotated[float, typer.Option(help="Its correlation with the next bar's return.")],
+    half_life: Annotated[
+        float, typer.Option(help="Bars in which the drift halves. With 0 it lasts one bar.")
+    ] = 0,
+    seed: Annotated[int, typer.Option(help="The seed with which the scores are shuffled.")] = 0,
+    force: Force = False,
+) -> None:
+    """Copy a study with an edge of known size, to see whether the study would find it."""
+    from primolab import plant_edge
+
+    plant_edge(study, out, feature, ic, half_life=half_life, seed=seed, force=force)
+    print(f"The simulated study, ready for `primo run`: {out / 'study.toml'}")
+
+
 @contextmanager
 def _runner(workers: int | None, ray: str | None) -> Iterator["Runner"]:
     from primolab import join_cluster, run_locally

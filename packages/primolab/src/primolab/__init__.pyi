@@ -7,6 +7,7 @@ from .evaluation.results import Results as Results
 from .evaluation.verdict import Verdict as Verdict
 from .experiments.comparing import Comparison as Comparison
 from .experiments.comparing import compare_runs as compare_runs
+from .experiments.planting import plant_edge as plant_edge
 from .experiments.runs import backtest_run as backtest_run
 from .experiments.runs import run_study as run_study
 from .experiments.transfer import transfer_run as transfer_run

@@ -69,6 +69,11 @@ class Returns:
         return self._less_later_mean(self._scaled(self._traded)[self.first :])
 
     @cached_property
+    def volatility(self) -> Floats:
+        """The unit of `scaled`."""
+        return _volatility(self._own(self._traded))[self.first :]
+
+    @cached_property
     def scaled_reaction(self) -> Floats:
         return self._less_later_mean(self._scaled(self._reaction)[self.first :])
 
@@ -104,14 +109,12 @@ class Returns:
         return sold / self._fills - 1
 
     def _scaled(self, returns: Floats) -> Floats:
-        returns = self._less_market(returns.clip(-LARGEST_RETURN, LARGEST_RETURN))
-        sizes = pd.DataFrame(np.abs(returns))
-        trailing = sizes.ewm(halflife=VOLATILITY_HALF_LIFE, min_periods=VOLATILITY_WARM_UP).mean()
-        # The first bars borrow the first estimate. A scale says nothing of a return's direction.
-        usual = trailing.where(trailing > 1e-9).shift().bfill().to_numpy()
-        volatility = usual * np.sqrt(np.pi / 2)
+        own = self._own(returns)
         # Scaling and clipping move the mean a little, so it is taken away once more.
-        return self._less_market((returns / volatility).clip(-CLIPPED_AT, CLIPPED_AT))
+        return self._less_market((own / _volatility(own)).clip(-CLIPPED_AT, CLIPPED_AT))
+
+    def _own(self, returns: Floats) -> Floats:
+        return self._less_market(returns.clip(-LARGEST_RETURN, LARGEST_RETURN))
 
     def _less_market(self, returns: Floats) -> Floats:
         if not self.cross_sectional:
@@ -129,6 +132,13 @@ class Returns:
         later = np.nancumsum(returns[::-1], axis=0)[::-1]
         counts = np.cumsum(np.isfinite(returns)[::-1], axis=0)[::-1]
         return returns - later / np.maximum(counts, 1)
+
+
+def _volatility(returns: Floats) -> Floats:
+    sizes = pd.DataFrame(np.abs(returns))
+    trailing = sizes.ewm(halflife=VOLATILITY_HALF_LIFE, min_periods=VOLATILITY_WARM_UP).mean()
+    # The first bars borrow the first estimate. A scale says nothing of a return's direction.
+    return trailing.where(trailing > 1e-9).shift().bfill().to_numpy() * np.sqrt(np.pi / 2)
 
 
 def mean(values: Floats, axis: int | None) -> Floats:
