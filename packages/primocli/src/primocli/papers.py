@@ -85,7 +85,7 @@ def transfer(
 
 @app.command()
 def reproduce(
-    paper: Annotated[str, typer.Argument(metavar="primo|qtmrl|rl4fin")],
+    paper: Annotated[str, typer.Argument(metavar="primo|qtmrl|rl4fin|sp500")],
     out: Out,
     data: Annotated[Path | None, typer.Option(help="Read this folder; download nothing.")] = None,
     features: Annotated[Path | None, typer.Option(help="Your scores of Primo's tickers.")] = None,
@@ -93,7 +93,7 @@ def reproduce(
     workers: Workers = None,
     force: Force = False,
 ) -> None:
-    """Rerun a paper's tables, and set the measured figures beside the published ones."""
+    """Rerun a paper's tables beside the published figures, or the study of news on the S&P 500."""
     from primolab import reproduce, run_locally
 
     runner = partial(run_locally, workers=workers)

@@ -18,7 +18,7 @@ from primolab.evaluation.comparisons import best_of, main_account
 from primolab.evaluation.outcomes import BUY_AND_HOLD
 from primolab.store.manifest import FILE_NAME, FORMAT_VERSION, REPORT, VERDICT, Manifest
 from primolab.study.migrations import migrate
-from qtcore.arrays import Floats
+from qtcore.arrays import Floats, Integers
 from qtcore.errors import InputError
 from qtcore.storage.writing import unguard_formulas
 
@@ -86,6 +86,14 @@ class FinishedRun:
             shape = (rows["account"].nunique(), -1, len(self.dates))
             return np.asarray_chkfinite(values).reshape(shape) / self.study["market"]["cash"]
 
+    def returns(self, strategy: str, rows: Integers) -> Floats:
+        """From each of `rows` to the next, shaped (accounts, seeds, rows)."""
+        return _returns(self.growth(strategy), rows)
+
+    def interest(self, rows: Integers) -> Floats:
+        """The same for cash."""
+        return _returns(np.cumprod((1 + self.risk_free()) ** (1 / self.periods_per_year)), rows)
+
     def risk_free(self) -> Floats:
         """The yearly rate at each bar."""
         if self._format == 1:
@@ -142,6 +150,13 @@ class FinishedRun:
             raise InputError(
                 f"{self.folder / name} is missing or damaged. Restore it, or run the study again."
             ) from None
+
+
+def _returns(growth: Floats, rows: Integers) -> Floats:
+    """From each of `rows` to the next, with the first from the bar before it."""
+    levels = np.insert(growth, 0, 1, axis=-1)[..., np.append(rows[0], rows + 1)]
+    before, after = levels[..., :-1], levels[..., 1:]
+    return np.divide(after, before, out=np.ones_like(before), where=before > 0) - 1
 
 
 def hashes_under(hashes: dict[str, str], source: Path) -> frozenset[str]:

@@ -7,7 +7,6 @@ from functools import reduce
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from primolab.evaluation.finished import FinishedRun, hashes_under
@@ -17,7 +16,6 @@ from primolab.evaluation.wording import listing, p_equals
 from primolab.report.blocks import Header, short
 from primolab.report.comparison import render_comparison
 from primolab.store.manifest import REPORT
-from qtcore.arrays import Floats, Integers
 from qtcore.errors import InputError
 from qtcore.evaluation.statistics import MIN_BARS, luckiest_sharpe
 from qtcore.pickling import fingerprint
@@ -144,19 +142,12 @@ def _open(folders: list[Path], out: Path) -> dict[str, FinishedRun]:
 
 def _as_try(name: str, run: FinishedRun, shared: pd.Index) -> Try:
     rows, benchmark = run.dates.get_indexer(shared), run.verdict["benchmark"]
-    interest = _returns(np.cumprod((1 + run.risk_free()) ** (1 / run.periods_per_year)), rows)
+    interest = run.interest(rows)
     # A run that has no other strategy to beat is held against cash.
     against = interest[None, None]
     if benchmark not in (None, run.strategy):
-        against = _returns(run.growth(benchmark), rows)
-    return Try(name, _returns(run.growth(run.strategy), rows), against, interest, run.candidates)
-
-
-def _returns(growth: Floats, rows: Integers) -> Floats:
-    """From each of `rows` to the next, with the first from the bar before it."""
-    levels = np.insert(growth, 0, 1, axis=-1)[..., np.append(rows[0], rows + 1)]
-    before, after = levels[..., :-1], levels[..., 1:]
-    return np.divide(after, before, out=np.ones_like(before), where=before > 0) - 1
+        against = run.returns(benchmark, rows)
+    return Try(name, run.returns(run.strategy, rows), against, interest, run.candidates)
 
 
 def _headline(standing: Standing, runs: dict[str, FinishedRun]) -> str:

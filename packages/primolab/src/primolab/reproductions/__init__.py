@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from primolab.reproductions import papers
+from primolab.reproductions import papers, sp500
 from primolab.reproductions.reproduction import Reproduction
 from primolab.training.local import Runner, run_locally
 from qtcore.errors import InputError, unknown_name
@@ -12,7 +12,12 @@ from qtcore.storage.files import written_whole
 from qtcore.storage.workspace import resumable
 from qtcore.storage.writing import write_table
 
-PAPERS = {"primo": papers.primo, "qtmrl": papers.qtmrl, "rl4fin": papers.rl4fin}
+PAPERS = {
+    "primo": papers.primo,
+    "qtmrl": papers.qtmrl,
+    "rl4fin": papers.rl4fin,
+    "sp500": sp500.study_news,
+}
 DOWNLOADS = Path("data/downloads/papers")
 SUMMARY = "summary.txt"
 
