@@ -164,3 +164,32 @@ def test_buy_and_hold_gives_the_primo_papers_rows(real_data, ticker, published):
     record = run(strategies.buy_and_hold(), prices, fill="close", cost_bps=0, cash=1e10)
     measured = list(measure(record, 252).values())
     assert measured[: len(published)] == pytest.approx(published, rel=0.005)
+
+
+@pytest.mark.parametrize("late", [[None] * 4 + [10] * 26, [10, None, None, None] + [10] * 26])
+def test_buy_and_hold_keeps_the_cash_of_orders_that_are_still_filling(late):
+    prices = prices_of(THIN=[10] * 30, LATE=late, DEEP=[10] * 30)
+    prices["volume"] = np.where(prices["ticker"] == "THIN", 100, 1e6)
+    terms = {"cash": 3_000, "cost_bps": 0, "lot": 0, "max_volume_share": 0.1}
+    record = run(strategies.buy_and_hold(), prices, first=1, **terms)
+    np.testing.assert_allclose(record.shares[-1], [100, 100, 100])
+
+
+@pytest.mark.parametrize(("conventions", "held"), [(None, [50, 50, 0]), ("0.1.0", [50, 50, 50])])
+def test_an_order_that_meets_a_missing_bar_goes_on_as_after_a_halt(conventions, held):
+    def sell_once(history):
+        return {0: {"A": 0.5}, 1: {}}.get(history.step)
+
+    prices = prices_of(A=[10, 10, None, 10], B=[10] * 4)
+    record = run(sell_once, prices, first=1, cash=1_000, cost_bps=0, conventions=conventions)
+    assert record.shares[:, 0].tolist() == held
+
+
+def test_an_unfilled_order_ends_with_the_membership():
+    prices = prices_of(A=[10] * 8).assign(volume=100)
+    days = prices["date"].tolist()
+    spells = {"ticker": "A", "start_date": [days[0], days[5]], "end_date": [days[3], pd.NaT]}
+    rules = Rules(cash=1_000, cost_bps=0, impact=0)
+    panel = rules.build_panel(prices, universe=pd.DataFrame(spells)).between(days[1])
+    record = backtest(panel, rules, follow(lambda history: None if history.step else [1]))
+    assert record.shares[:, 0].tolist() == [10, 20, 10, 0, 0, 0, 0]

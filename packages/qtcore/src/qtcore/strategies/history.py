@@ -40,6 +40,8 @@ class History:
         An array (decisions, N) for each context column, which is NaN where unknown or stale.
     weights
         (N,). Each holding's share of the account, at the last known prices.
+    pending
+        (N,). The target weight of each earlier order that is still being filled, and otherwise NaN.
     risk_free
         The yearly risk-free rate, as a fraction.
     periods_per_year
@@ -55,6 +57,7 @@ class History:
     news: dict[str, Floats]
     context: dict[str, Floats]
     weights: Floats
+    pending: Floats
     risk_free: float
     periods_per_year: float
 
@@ -70,9 +73,9 @@ sold.
 def follow(strategy: Strategy) -> Trader:
     """Turn a strategy into a trader for `backtest`.
 
-    An order that is too large for one fill, or that meets a halt, goes on in the next bars until
-    the strategy names another weight for its ticker. Under `volatility_target` or `risk_off`, the
-    strategy sees the account that it would have had without them.
+    An order that is too large for one fill, or that meets a halt or a missing bar, goes on in the
+    next bars until the strategy names another weight for its ticker. Under `volatility_target` or
+    `risk_off`, the strategy sees the account that it would have had without them.
 
     Parameters
     ----------
@@ -92,18 +95,18 @@ def follow(strategy: Strategy) -> Trader:
     real, imagined = _Orders(), _Orders()
     plain: Ledger | None = None
 
-    def wanted(ledger: Ledger) -> Floats:
-        return _in_order(strategy(_history(ledger)), ledger.panel.tickers)
+    def wanted(ledger: Ledger, orders: _Orders) -> Floats:
+        return _in_order(strategy(_history(ledger, orders.pending(ledger))), ledger.panel.tickers)
 
     def trader(ledger: Ledger) -> Floats:
         nonlocal plain
         if ledger.overlay is None:
-            return real(ledger, wanted(ledger))
+            return real(ledger, wanted(ledger, real))
         # On the real account a strategy would take the overlay's sales for its own.
         row = int(ledger.accounts.row[0])
         if plain is None or row == 0:
             plain = ledger.without_overlay()
-        weights = wanted(plain)
+        weights = wanted(plain, imagined)
         orders = imagined(plain, weights)
         kept = plain.weights_after(orders)[0]
         plain.step(orders)
@@ -121,19 +124,28 @@ class _Orders:
     def __init__(self) -> None:
         self.unfilled: Floats | None = None
 
+    def pending(self, ledger: Ledger) -> Floats:
+        """The weights (N,) that are still to be reached, of tickers that are still members."""
+        row, member = ledger.accounts.row[0], ledger.quotes.member
+        if self.unfilled is None or row == 0:
+            return np.full(member.shape[1], np.nan)
+        return np.where(member[row], self.unfilled, np.nan)
+
     def __call__(self, ledger: Ledger, weights: Floats) -> Floats:
-        row, panel = ledger.accounts.row[0], ledger.panel
-        if self.unfilled is not None and row > 0:
-            weights = np.where(np.isnan(weights), self.unfilled, weights)
+        row, quotes = ledger.accounts.row[0], ledger.quotes
+        if self.unfilled is not None:
+            weights = np.where(np.isnan(weights), self.pending(ledger), weights)
         orders = ledger.orders_for(weights[None])
         # This reads the bar's outcome, but only for the next decision, which knows it.
-        most = np.where(panel.halted[panel.first + row], 0, ledger.quotes.capacity[row])
-        unfilled = np.abs(orders[0]) > most
+        most = quotes.capacity[row]
+        if not ledger.terms.conventions:  # in 0.1.0, an order without a bar lapsed
+            most = np.where(quotes.tradable[row], most, 0)
+        unfilled = (np.abs(orders[0]) > most) & ~quotes.ended[row]
         self.unfilled = np.where(unfilled, weights, np.nan) if unfilled.any() else None
         return orders
 
 
-def _history(ledger: Ledger) -> History:
+def _history(ledger: Ledger, pending: Floats) -> History:
     panel, step = ledger.panel, int(ledger.accounts.row[0])
     now, lag = panel.first + step, panel.clock.bar_lag
     news, context = _read_only(panel.news[: now + 1]), _read_only(panel.context[: now + 1])
@@ -147,6 +159,7 @@ def _history(ledger: Ledger) -> History:
         news={name: news[:, :, column] for column, name in enumerate(panel.news_names)},
         context={name: context[:, :, column] for column, name in enumerate(panel.context_names)},
         weights=ledger.weights()[0],
+        pending=pending,
         risk_free=float(ledger.risk_free[step]),
         periods_per_year=panel.periods_per_year,
     )

@@ -33,12 +33,14 @@ def buy_and_hold() -> Strategy:
     def strategy(history: History) -> Floats | None:
         nonlocal members_change
         members_change |= not history.member.all()
-        waiting = (history.weights == 0) & history.member
+        # The cash that an earlier order still needs is not free to share out.
+        committed = np.fmax(history.weights, history.pending)
+        waiting = (committed == 0) & history.member
         if not (waiting & history.listed).any():
             return None
         recent_bar = np.isfinite(history.candles.close[-GONE_AFTER:]).any(axis=0)
         waiting &= recent_bar | np.isnan(history.close[-1])
-        part = (1 - history.weights.sum()) / waiting.sum()
+        part = max(1 - committed.sum(), 0) / waiting.sum()
         if members_change:  # a joiner takes no more than its part of what leavers freed
             if part < SMALLEST_ENTRY * _equal_part(history):
                 return None
