@@ -141,6 +141,15 @@ class Learner(Settings, ABC):
             The trained model.
         """
 
+    def check(self, panel: Panel) -> None:
+        """Raise an `InputError` if `fit` could not train. A run asks before it trains anything.
+
+        Parameters
+        ----------
+        panel
+            The training period.
+        """
+
     def fit_seeds(
         self, training: Training, validation: Panel | None, seeds: Sequence[int]
     ) -> list[Model]:

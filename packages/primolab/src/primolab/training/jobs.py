@@ -1,6 +1,6 @@
 """Training jobs: one model each, independent of the others and of where they run."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -49,7 +49,7 @@ class Job:
 
 def make_jobs(
     inputs: Inputs,
-    contestants: Iterable[Contestant],
+    contestants: Sequence[Contestant],
     folds: dict[int, Fold],
     reward: Reward | None = None,
 ) -> list[Job]:
@@ -59,8 +59,10 @@ def make_jobs(
     for account, tickers in inputs.accounts.items():
         whole = inputs.panel.select(tickers)
         for number, fold in folds.items():
-            with study.blamed("data.train"):  # a short history is refused before any training
-                whole.period(fold.train).warmed_up()
+            with study.blamed("data.train"):  # refused here, before any other model trains
+                (training := whole.period(fold.train)).warmed_up()
+                for contestant in contestants:
+                    contestant.learner.check(training)
             panel = whole.period(range(fold.known))
             for contestant, seed in seeds:
                 key = ModelKey(contestant.name, account, seed, number)

@@ -26,7 +26,7 @@ from primorl.learners.networks import load_weights, read_weights, save_weights, 
 from primorl.learners.sb3.algorithms import CLASSES
 from primorl.learners.sb3.policies import likeliest_actions
 from primorl.learners.sb3.presets import PAPER
-from qtcore.arrays import Floats
+from qtcore.arrays import Floats, Integers
 from qtcore.data.panel import Panel
 from qtcore.envs.rules import Rules
 from qtcore.errors import InputError, require_extra
@@ -86,12 +86,23 @@ class FinRL(Learner):
     algorithm: Literal["finrl-ppo", "finrl-a2c", "finrl-sac"]
     finrl_steps: PositiveInt | None = None
 
+    def check(self, panel: Panel) -> None:
+        finrl_module("config")  # refuses a missing extra
+        self._complete_rows(panel)
+
+    def _complete_rows(self, panel: Panel) -> Integers:
+        missing = np.isnan(panel.candles.close[panel.first :])
+        if len(complete := np.flatnonzero(~missing.any(axis=1))) < 2:
+            raise InputError(
+                f"{self.algorithm} needs training days on which every ticker has a bar, and "
+                f"{panel.tickers[missing.sum(axis=0).argmax()]} lacks the most. Name tickers that "
+                f"traded at the same time, or leave {self.algorithm} out."
+            )
+        return panel.first + complete
+
     def fit(self, training: Training, validation: Panel | None, seed: int) -> Model:
         panel, algorithm = training.panel, ALGORITHMS[self.algorithm]
-        gaps = np.isnan(panel.candles.close[panel.first :]).sum(axis=1)
-        complete = panel.first + np.flatnonzero(gaps == 0)
-        if len(complete) < 2:
-            raise InputError("FinRL needs training days on which every ticker has a bar.")
+        complete = self._complete_rows(panel)
         columns = {name: grid[complete] for name, grid in _indicators(panel).items()}
         close = panel.candles.close[complete]
         env = stock_trading_env(panel.tickers, close, columns, training.rules)
