@@ -199,3 +199,26 @@ def test_a_forecast_decides_before_a_later_member_has_prices(universe_study, tmp
     assert load_study(tmp_path / "run/run.json").data.tickers == named
     decision = decide(tmp_path / "run", cash=9_000, session="2024-01-10")
     assert list(decision.seen) == ["SIM1", "SIM2"]
+
+
+@pytest.mark.parametrize(
+    ("tables", "accounts"), [({}, ["SIM1", "SIM3"]), ({"agent": {"algorithm": "rrl"}}, ["SIM1"])]
+)
+def test_each_member_at_the_start_of_the_test_gets_an_account_if_it_can_be_trained(
+    universe_study, tmp_path, tables, accounts
+):
+    spells = ["SIM1,2020-01-02,2024-02-01", "SIM2,2020-01-02,2023-12-01", "SIM3,2023-10-30,"]
+    (tmp_path / "members.csv").write_text(
+        "\n".join(["ticker,start_date,end_date", *spells, "SIM4,2024-02-01,"])
+    )
+    study = load_study(universe_study).changed(market={"per_ticker": True}, **tables)
+    inputs = read_inputs(study)
+    assert list(inputs.accounts) == inputs.study.data.tickers == accounts
+
+
+def test_a_baseline_that_cannot_train_is_refused_before_any_agent_trains(universe_study, tmp_path):
+    pytest.importorskip("stockstats", reason="needs the finrl extra")
+    rewrite(tmp_path / "prices.csv", lambda bars: bars.query("ticker != 'SIM3' or date > '2024'"))
+    study = load_study(universe_study).changed(agent={}, compare={"baselines": ["finrl-ppo"]})
+    with pytest.raises(InputError, match=r"finrl-ppo needs .* SIM3"):
+        run_study(study, tmp_path / "run", runner=lambda jobs: pytest.fail("Training began."))

@@ -18,6 +18,8 @@ from qtcore.errors import InputError
 from qtcore.execution.overlay import risk_on
 
 PORTFOLIO = "portfolio"
+# A member with less than a quarter of a year to train on gets no account unless it is named.
+MIN_TRAINING_BARS = 63
 
 
 @dataclass(frozen=True)
@@ -68,10 +70,14 @@ def read_inputs(
     """Read the study's files, and check that they cover those of its `periods` that it uses."""
     compare = study.compare
     tables = read_tables(study.data, study.market.exchange, compare.risk_free, compare.index)
-    study = _resolved(study, tables.tickers)
+    given, study = study, _resolved(study, tables.tickers)
     rules = study.market
     with study.blamed():
         panel = rules.lay_out(tables, own_indicators)
+    if rules.per_ticker and not (given.data.tickers or panel.member.all()):
+        data = given.data.model_copy(update={"tickers": _first_members(study, panel)})
+        named = given.model_copy(update={"data": data, "market": rules})
+        return read_inputs(named, own_indicators, periods)
     used = {
         name: period
         for name, period in study.data.periods.items()
@@ -120,6 +126,27 @@ def _resolved(study: Study, tickers: list[str]) -> Study:
     if rules.per_ticker or not (data.universe and all(one.any_tickers for one in learners)):
         data = data.model_copy(update={"tickers": tickers})
     return study.model_copy(update={"data": data, "market": rules, "agent": agent})
+
+
+def _first_members(study: Study, panel: Panel) -> list[str]:
+    """The tickers that get an account each: the members at the test's first decision.
+
+    Choosing by later membership would use hindsight. An agent also needs bars to train on.
+    """
+    start = panel.schedule["first_session"].searchsorted(pd.Timestamp(study.data.test.start))
+    chosen = panel.eligible[min(start, len(panel) - 1)]
+    if study.trains:
+        with study.blamed("data.train"):
+            rows = panel.rows(*study.data.periods["train"])
+        bars = panel.ready(slice(rows.start, rows.stop)).sum(axis=0)
+        chosen &= bars >= min(MIN_TRAINING_BARS, bars.max())
+    if not chosen.any():
+        with study.blamed("data.tickers"):
+            raise InputError(
+                "No ticker is a member when the test starts, with bars to train on if it needs "
+                "them. Name the tickers that are to get an account."
+            )
+    return np.array(panel.tickers)[chosen].tolist()
 
 
 def _refuse_idle_accounts(test: Panel, per_ticker: bool) -> None:
