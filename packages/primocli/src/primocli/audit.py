@@ -9,7 +9,7 @@ app = typer.Typer()
 
 @app.command()
 def audit(study: StudyFile) -> None:
-    """Look for what would make a study's result wrong. Exits with 1 on a finding."""
+    """Check a study's data for leaks and faults. The exit status is 1 if any is found."""
     from primocli.display import show_audit
     from primolab.evaluation.audit import audit_study
 

@@ -16,7 +16,7 @@ def compare(
     out: Out,
     force: Force = False,
 ) -> None:
-    """Set runs side by side as tries at one test period, and say whether one of them wins."""
+    """Compare several runs on the same test period, and say whether one is clearly the best."""
     from primocli.display import show_comparison
     from primolab import compare_runs
 

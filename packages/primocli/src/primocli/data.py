@@ -20,10 +20,14 @@ DOWNLOADS = Path("data/downloads")
 
 Members = Annotated[
     Path | None,
-    typer.Option(help="In place of --tickers: every member of the period.", metavar="FILE"),
+    typer.Option(
+        help="Instead of --tickers, fetch every ticker that is a member of this universe at "
+        "some time in the period.",
+        metavar="FILE",
+    ),
 ]
 Folder = Annotated[Path, typer.Option(help="The folder to write to, or to bring up to date.")]
-End = Annotated[str | None, typer.Option(help="The last day; by default today.", metavar="DAY")]
+End = Annotated[str | None, typer.Option(help="The last day. By default, today.", metavar="DAY")]
 Refetch = Annotated[bool, typer.Option("--force", help="Replace files instead of adding to them.")]
 
 
@@ -40,14 +44,23 @@ def fetch_prices(
     tickers: Tickers = None,
     universe: Members = None,
     out: Folder = DOWNLOADS / "prices",
-    vendor: Annotated[str, typer.Option(help="yahoo, alpaca or alphavantage.")] = "yahoo",
+    vendor: Annotated[
+        str, typer.Option(help="The vendor: yahoo, alpaca or alphavantage.")
+    ] = "yahoo",
     start: Annotated[
-        str | None, typer.Option(help="The first day; by default the vendor's.", metavar="DAY")
+        str | None,
+        typer.Option(help="The first day. The default depends on the vendor.", metavar="DAY"),
     ] = None,
     end: End = None,
-    interval: Annotated[str, typer.Option(help="1d, 1min, 5min, 15min, 30min or 60min.")] = "1d",
+    interval: Annotated[
+        str, typer.Option(help="The length of a bar: 1d, 1min, 5min, 15min, 30min or 60min.")
+    ] = "1d",
     unadjusted: Annotated[
-        bool, typer.Option("--unadjusted", help="Alpha Vantage's prices as traded (free key).")
+        bool,
+        typer.Option(
+            "--unadjusted",
+            help="Fetch Alpha Vantage's unadjusted prices, which need only a free key.",
+        ),
     ] = False,
     force: Refetch = False,
 ) -> None:
@@ -73,13 +86,18 @@ def fetch_news(
     tickers: Tickers = None,
     universe: Members = None,
     out: Folder = DOWNLOADS / "news",
-    vendor: Annotated[str, typer.Option(help="finnhub, alpaca or alphavantage.")] = "finnhub",
+    vendor: Annotated[
+        str, typer.Option(help="The vendor: finnhub, alpaca or alphavantage.")
+    ] = "finnhub",
     start: Annotated[
-        str | None, typer.Option(help="The first day; by default a year ago.", metavar="DAY")
+        str | None, typer.Option(help="The first day. By default, a year ago.", metavar="DAY")
     ] = None,
     end: End = None,
     press_releases: Annotated[
-        bool, typer.Option("--press-releases", help="Add Finnhub's press releases (paid plan).")
+        bool,
+        typer.Option(
+            "--press-releases", help="Also fetch Finnhub's press releases, which need a paid plan."
+        ),
     ] = False,
     force: Refetch = False,
 ) -> None:
@@ -101,7 +119,7 @@ def fetch_news(
 
 @fetch.command("members")
 def fetch_members(
-    index: Annotated[str, typer.Argument(help="The index: sp500.")],
+    index: Annotated[str, typer.Argument(help="The index. Only sp500 is available.")],
     out: Annotated[Path, typer.Option(help="The file to write.")] = DOWNLOADS / "members.csv",
     force: Force = False,
 ) -> None:
@@ -132,29 +150,39 @@ def convert(
     kind: Annotated[Kind, typer.Argument(help="What the files hold.", case_sensitive=False)],
     files: Annotated[list[Path], typer.Argument(help="Files or folders.", metavar="FILE...")],
     out: Annotated[Path, typer.Option(help="The file to write: .csv, .jsonl or .parquet.")],
-    ticker: Annotated[str | None, typer.Option(help="The ticker of files that name none.")] = None,
+    ticker: Annotated[
+        str | None, typer.Option(help="The ticker for files that do not name one.")
+    ] = None,
     tickers: Tickers = None,
     timezone: Timezone = None,
     date_order: Annotated[
-        str | None, typer.Option(help="dmy, mdy or ymd, for dates like 01/02/2024.")
+        str | None, typer.Option(help="How to read dates like 01/02/2024: dmy, mdy or ymd.")
     ] = None,
     decimal: Annotated[
-        str | None, typer.Option(help="point or comma, for numbers like 1,234.")
+        str | None, typer.Option(help="The decimal mark in numbers like 1,234: point or comma.")
     ] = None,
     bar_stamp: Annotated[
-        str | None, typer.Option(help="start or end: which time an intraday bar bears.")
+        str | None,
+        typer.Option(help="Whether intraday bars are stamped with their start or their end."),
     ] = None,
     overlap: Annotated[
-        str | None, typer.Option(help="newer: where files disagree, the one that ends later wins.")
+        str | None,
+        typer.Option(
+            help="What to do when files disagree: refuse (the default), or newer to prefer "
+            "the file that ends later."
+        ),
     ] = None,
     column: Annotated[
         list[str] | None,
-        typer.Option(help="A column's name in the files, as in close=Last.", metavar="FIELD=NAME"),
+        typer.Option(
+            help="The name that the files use for one of Primo's columns, as in close=Last.",
+            metavar="FIELD=NAME",
+        ),
     ] = None,
     exchange: Exchange = "XNYS",
     force: Force = False,
 ) -> None:
-    """Check any supported files, and write them as one file in Primo's own form."""
+    """Check data files, and convert them into one file with Primo's own columns."""
     from qtcore import reading
 
     options: dict[str, Any] = {

@@ -55,16 +55,23 @@ def grade(
     ] = None,
     more_features: Annotated[list[Path] | None, typer.Argument(hidden=True, metavar="")] = None,
     model: Annotated[
-        str | None, typer.Option(help="Or a model, to score the articles of --labels.")
+        str | None,
+        typer.Option(help="Instead of --features, a model that scores the articles in --labels."),
     ] = None,
     labels: Annotated[
         list[Path] | None,
-        typer.Option(help="Instruction data, or a table of texts and sentiments."),
+        typer.Option(
+            help="Labelled examples, or a table of texts and sentiments, to compare the "
+            "scores with."
+        ),
     ] = None,
-    prices: Annotated[Path | None, typer.Option(help="Prices to test the features on.")] = None,
+    prices: Annotated[
+        Path | None, typer.Option(help="The prices whose returns the features should predict.")
+    ] = None,
     universe: Universe = None,
     out: Annotated[
-        Path | None, typer.Option(help="A folder for signal.csv and report.html.", metavar="DIR")
+        Path | None,
+        typer.Option(help="A folder to write the tables and a report to.", metavar="DIR"),
     ] = None,
     tickers: Tickers = None,
     start: Start = None,
@@ -77,10 +84,10 @@ def grade(
     exchange: Exchange = "XNYS",
     timezone: Timezone = None,
     cache: UseCache = True,
-    as_json: Annotated[bool, typer.Option("--json", help="Print JSON, not tables.")] = False,
+    as_json: Annotated[bool, typer.Option("--json", help="Print JSON instead of tables.")] = False,
     force: Force = False,
 ) -> None:
-    """Test features for a signal in prices, or measure them or a model against labels."""
+    """Test whether features predict returns, or how well scores agree with labels."""
     if more_features and not features:
         raise InputError(f"{more_features[0]} follows no option. Put --features before it.")
     files = [*(features or []), *(more_features or [])]
@@ -146,4 +153,4 @@ def _print_tables(
     print_table(graded.signal.set_index([*files, "feature", "horizon"])[PRINTED])
     show_grade(graded)
     if out:
-        print(f"Wrote the tables to {out}. Open {out / 'report.html'} for the pictures.")
+        print(f"Wrote the tables to {out}. Open {out / 'report.html'} for the charts.")

@@ -38,17 +38,23 @@ Hours = Annotated[
 ]
 Outlets = Annotated[
     str | None,
-    typer.Option(help="Only these sources; `paper` stands for the paper's list.", metavar="A,B"),
+    typer.Option(
+        help="Use only these sources. `paper` stands for the paper's list.", metavar="A,B"
+    ),
 ]
 KeepDuplicates = Annotated[
     bool, typer.Option("--keep-duplicates", help="Keep repeats of a headline within a session.")
 ]
 Anonymise = Annotated[
-    bool, typer.Option("--anonymise", help="Replace the ticker and the company's names.")
+    bool,
+    typer.Option("--anonymise", help="Hide the ticker and the company's names from the model."),
 ]
 Server = Annotated[
     str | None,
-    typer.Option(help="An OpenAI-compatible server. Its key is PRIMO_API_KEY.", metavar="URL"),
+    typer.Option(
+        help="The address of an OpenAI-compatible server. Set PRIMO_API_KEY if it needs a key.",
+        metavar="URL",
+    ),
 ]
 
 
@@ -58,7 +64,10 @@ def label(
     prices: Prices,
     teacher: Annotated[
         str,
-        typer.Option(help="market, PROVIDER:MODEL such as openai:gpt-4o, or a model at --server."),
+        typer.Option(
+            help="Where the labels come from: market for the price's reaction, "
+            "PROVIDER:MODEL such as openai:gpt-4o, or the name of a model at --server."
+        ),
     ],
     out: Annotated[Path | None, typer.Option(help="The .json or .jsonl file to write.")] = None,
     schema: SchemaFile = None,
@@ -69,15 +78,27 @@ def label(
     end: End = None,
     horizon: Annotated[
         int,
-        typer.Option(min=0, help="With market, label the tradable return over so many sessions."),
+        typer.Option(
+            min=0,
+            help="With --teacher market, label with the return over this many sessions from "
+            "the open. 0 labels with the overnight reaction.",
+        ),
     ] = 0,
     tell_next_move: Annotated[
-        bool, typer.Option("--tell-next-move", help="Tell the teacher how the session ended.")
+        bool,
+        typer.Option(
+            "--tell-next-move", help="Tell the teacher how the price moved in the session."
+        ),
     ] = False,
     dry_run: Annotated[
-        bool, typer.Option("--dry-run", help="Count the calls and tokens, and make no call.")
+        bool,
+        typer.Option(
+            "--dry-run", help="Count the calls and tokens that are needed, but make no call."
+        ),
     ] = False,
-    day_tokens: Annotated[int, typer.Option(min=1, help="The most tokens of news a day.")] = 1_024,
+    day_tokens: Annotated[
+        int, typer.Option(min=1, help="The token budget for one ticker's news in one session.")
+    ] = 1_024,
     concurrency: Annotated[int, typer.Option(min=1, help="How many calls to make at once.")] = 8,
     hours: Hours = "outside",
     outlets: Outlets = None,
@@ -89,7 +110,7 @@ def label(
     cache: UseCache = True,
     force: Force = False,
 ) -> None:
-    """Have a teacher model, or the market, write instruction data."""
+    """Make examples for fine-tuning, labelled by a language model or by the market."""
     from primogpt.datasets.alpaca import check_examples_path
 
     if out is None and not dry_run:
@@ -148,19 +169,28 @@ def _print_calls(counts: dict[str, int], dry_run: bool) -> None:
 # An option takes one value, so the rest of `--data FILE...` arrives as arguments.
 @app.command()
 def finetune(
-    data: Annotated[list[Path], typer.Option(help="Alpaca files or folders.", metavar="FILE...")],
-    model: Annotated[str, typer.Option(help="The base model: a hub name or a folder.")],
+    data: Annotated[
+        list[Path],
+        typer.Option(
+            help="Files or folders of labelled examples, in the Alpaca instruction format.",
+            metavar="FILE...",
+        ),
+    ],
+    model: Annotated[str, typer.Option(help="The base model, as a Hugging Face name or a folder.")],
     out: Annotated[Path, typer.Option(help="The folder to write.")],
     more_data: Annotated[list[Path] | None, typer.Argument(hidden=True, metavar="")] = None,
     schema: SchemaFile = None,
     recipe: Annotated[
         str | None,
-        typer.Option(help="A TOML file, cpu or llama-3.1-8b-a100. Default: by the hardware."),
+        typer.Option(
+            help="The training settings: a TOML file, cpu or llama-3.1-8b-a100. The default "
+            "depends on the hardware."
+        ),
     ] = None,
     anonymise: Anonymise = False,
     force: Force = False,
 ) -> None:
-    """Fine-tune a language model with QLoRA, or an encoder into a small reader."""
+    """Train a model to score news: a language model with QLoRA, or a small encoder."""
     import pandas as pd
 
     from primocli.display import print_table
@@ -187,7 +217,11 @@ def score(
     news: News,
     prices: Prices,
     model: Annotated[
-        str, typer.Option(help="A model, adapter, reader or classifier: its hub name or folder.")
+        str,
+        typer.Option(
+            help="A language model, adapter, reader or classifier, as a Hugging Face name or "
+            "a folder."
+        ),
     ],
     out: Annotated[Path, typer.Option(help="The .csv, .jsonl or .parquet file to write.")],
     tickers: Tickers = None,
@@ -207,17 +241,24 @@ def score(
     yearly: Annotated[
         Path | None,
         typer.Option(
-            help="Score each year with --model fine-tuned on the earlier years of these labels.",
+            help="For each year, fine-tune --model on these labels from earlier years only, and "
+            "score that year with it.",
             metavar="LABELS",
         ),
     ] = None,
-    recipe: Annotated[str | None, typer.Option(help="With --yearly, as for finetune.")] = None,
+    recipe: Annotated[
+        str | None, typer.Option(help="The training settings for --yearly, as in `primo finetune`.")
+    ] = None,
     served_name: Annotated[
-        str | None, typer.Option(help="What --server calls the model, if not --model.")
+        str | None, typer.Option(help="The model's name at --server, if it differs from --model.")
     ] = None,
     concurrency: Annotated[
         int | None,
-        typer.Option(min=1, help="Days at --server at once. Default: enough to fill it."),
+        typer.Option(
+            min=1,
+            help="How many prompts to send to --server at once. By default, enough to keep "
+            "it busy.",
+        ),
     ] = None,
     allow_unknown_prompt: AllowUnknownPrompt = False,
     ray: Ray = None,
@@ -226,7 +267,7 @@ def score(
     cache: UseCache = True,
     force: Force = False,
 ) -> None:
-    """Score news into a feature file, one row for each ticker and session."""
+    """Score news, and write a feature file with a row for each ticker and session."""
     from primogpt.inference.scoring import check_features_path
     from qtcore.evaluation.signal.degeneracy import describe_degenerate
     from qtcore.schema import Schema
@@ -295,7 +336,7 @@ def export(
 ) -> None:
     """Merge an adapter into its base model, for vLLM or llama.cpp."""
     difference = primogpt.export(adapter, out, force, allow_unknown_prompt=allow_unknown_prompt)
-    print(f"Wrote {out}. Reloaded, it scores within {difference:.3f} of the adapter.")
+    print(f"Wrote {out}. Its scores are within {difference:.3f} of the adapter's.")
 
 
 def _print_articles(counts: dict[str, int]) -> None:

@@ -39,23 +39,29 @@ app = typer.Typer()
 def decide(
     run: RunFolder,
     cash: Annotated[
-        str, typer.Option(help="The cash, or each ticker's account's as A=500,B=900.", metavar="N")
+        str,
+        typer.Option(
+            help="Your cash. In a per-ticker run, A=500,B=900 gives the cash of each account.",
+            metavar="N",
+        ),
     ],
     prices: LatestPrices = None,
     features: LatestFeatures = None,
     news: LatestNews = None,
     model: NewsModel = None,
     holdings: Annotated[
-        str, typer.Option(help="The shares held, negative if short.", metavar="A=10,B=5")
+        str, typer.Option(help="The shares that you hold, negative if short.", metavar="A=10,B=5")
     ] = "",
     session: Annotated[
-        str | None, typer.Option(help="By default, the next session.", metavar="DAY")
+        str | None,
+        typer.Option(help="The session to decide. By default, the next one.", metavar="DAY"),
     ] = None,
     strategy: StrategyName = None,
     seed: OneSeed = None,
     skip: Skip = "",
     lot: Annotated[
-        float | None, typer.Option(help="Order in lots of so many shares; 0 gives fractions.")
+        float | None,
+        typer.Option(help="Round orders to lots of this many shares, or 0 for fractional shares."),
     ] = None,
     accept: Accept = None,
     universe: Universe = None,
@@ -100,10 +106,13 @@ def decide(
 
 @app.command()
 def serve(
-    runs: Annotated[Path, typer.Option(help="A folder of run folders.", metavar="DIR")],
+    runs: Annotated[Path, typer.Option(help="The folder that holds the runs.", metavar="DIR")],
     port: Annotated[int, typer.Option(min=0, max=65_535, help="The port to listen on.")] = 8000,
     host: Annotated[
-        str, typer.Option(help="Any address but loopback needs a token in PRIMO_TOKEN.")
+        str,
+        typer.Option(
+            help="The address to listen on. Any other than loopback needs a token in PRIMO_TOKEN."
+        ),
     ] = "127.0.0.1",
     prices: LatestPrices = None,
     features: LatestFeatures = None,

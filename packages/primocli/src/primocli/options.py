@@ -11,41 +11,61 @@ from qtcore.errors import InputError
 Force = Annotated[bool, typer.Option("--force", help="Replace an output that already exists.")]
 Tickers = Annotated[str | None, typer.Option(help="Tickers, separated by commas.", metavar="A,B")]
 Timezone = Annotated[
-    str | None, typer.Option(help="The zone of times that have none, such as America/New_York.")
+    str | None,
+    typer.Option(help="The time zone of times that have none, such as America/New_York."),
 ]
-Exchange = Annotated[str, typer.Option(help="The exchange whose calendar applies.")]
+Exchange = Annotated[str, typer.Option(help="The exchange whose trading calendar applies.")]
 RunFolder = Annotated[Path, typer.Argument(help="A folder that `primo run` wrote.", metavar="RUN")]
 Out = Annotated[Path, typer.Option(help="The folder to write.", metavar="DIR")]
 Workers = Annotated[
-    int | None, typer.Option(min=1, help="Agents to train at once. By default, one for each core.")
+    int | None,
+    typer.Option(min=1, help="How many agents to train at once. By default, one on each core."),
 ]
 StudyFile = Annotated[Path, typer.Argument(help="The study, a TOML file.", metavar="STUDY.toml")]
 Ray = Annotated[
     str | None,
-    typer.Option(help="Spread the work over the running Ray cluster there.", metavar="ADDRESS"),
+    typer.Option(
+        help="Spread the work over the running Ray cluster at this address.", metavar="ADDRESS"
+    ),
 ]
 Universe = Annotated[
     Path | None,
-    typer.Option(help="A table of ticker, start_date and end_date. Only members count."),
+    typer.Option(
+        help="A dated list of an index's members, with the columns ticker, start_date and "
+        "end_date. Tickers count only while they are members."
+    ),
 ]
 Context = Annotated[
-    list[Path] | None, typer.Option(help="Context in place of the study's; repeat for more files.")
+    list[Path] | None,
+    typer.Option(
+        help="A file of other time series, such as the VIX, to use instead of the study's. "
+        "Repeat the option for several files."
+    ),
 ]
 Start = Annotated[str | None, typer.Option(help="The first session.", metavar="DAY")]
 End = Annotated[str | None, typer.Option(help="The last session.", metavar="DAY")]
 Companies = Annotated[
-    Path | None, typer.Option(help="A table of ticker, as_of and facts about the company.")
+    Path | None,
+    typer.Option(help="A table of facts about each company, with the columns ticker and as_of."),
 ]
 DayTokens = Annotated[
     int | None,
-    typer.Option(min=1, help="The most tokens of news a day. Default: as trained, or else 1024."),
+    typer.Option(
+        min=1,
+        help="The token budget for one ticker's news in one session. By default, the one "
+        "that the model was trained with, or else 1024.",
+    ),
 ]
 SchemaFile = Annotated[
     Path | None,
-    typer.Option(help="Your own features, in place of the paper's seven.", metavar="FILE.toml"),
+    typer.Option(
+        help="A file that defines your own features, instead of the paper's seven.",
+        metavar="FILE.toml",
+    ),
 ]
 Soft = Annotated[
-    bool, typer.Option("--soft", help="Give each feature's expected value, not its likeliest.")
+    bool,
+    typer.Option("--soft", help="Give each feature's expected value, not its most likely one."),
 ]
 Fill = Annotated[
     Literal["next-open", "close"],
@@ -56,7 +76,8 @@ AllowUnknownPrompt = Annotated[
     typer.Option("--allow-unknown-prompt", help="Accept an adapter that Primo did not train."),
 ]
 UseCache = Annotated[
-    bool, typer.Option("--cache/--no-cache", help="Keep answers, and reuse those kept before.")
+    bool,
+    typer.Option("--cache/--no-cache", help="Cache the model's answers, and reuse cached ones."),
 ]
 
 # Of the commands that decide a session:
@@ -64,29 +85,34 @@ LatestPrices = Annotated[
     Path | None, typer.Option(help="The latest prices. By default, the study's own files.")
 ]
 LatestFeatures = Annotated[
-    list[Path] | None, typer.Option(help="The latest features. Repeat it for several files.")
+    list[Path] | None,
+    typer.Option(help="The latest features. Repeat the option for several files."),
 ]
 Accept = Annotated[
     list[str] | None,
     typer.Option(
-        help="A finding of the price checks to go on with.", metavar="'CHECK, TICKER, DAY'"
+        help="Continue in spite of this finding in the prices.", metavar="'CHECK, TICKER, DAY'"
     ),
 ]
 LatestNews = Annotated[
-    Path | None, typer.Option(help="Or the latest articles, for --model to score.")
+    Path | None,
+    typer.Option(help="The latest articles, for --model to score instead of using --features."),
 ]
 NewsModel = Annotated[
-    str | None, typer.Option(help="A hub name, or a model's or adapter's folder.")
+    str | None,
+    typer.Option(help="The model that scores the news, as a Hugging Face name or a folder."),
 ]
 StrategyName = Annotated[
     str | None,
-    typer.Option(help="Any strategy of the run. By default, its agent.", metavar="NAME"),
+    typer.Option(help="Which strategy of the run to trade. By default, its agent.", metavar="NAME"),
 ]
-OneSeed = Annotated[int | None, typer.Option(help="One seed's agent, and not all.")]
+OneSeed = Annotated[
+    int | None, typer.Option(help="Use only this seed's agent. By default, all seeds act together.")
+]
 Skip = Annotated[
-    str, typer.Option(help="Tickers to leave alone, such as halted ones.", metavar="A,B")
+    str, typer.Option(help="Tickers not to trade, such as halted ones.", metavar="A,B")
 ]
-AsJson = Annotated[bool, typer.Option("--json", help="Print JSON, not a table.")]
+AsJson = Annotated[bool, typer.Option("--json", help="Print JSON instead of a table.")]
 
 
 def given(**options: Any) -> dict[str, Any]:

@@ -29,21 +29,25 @@ from primocli.options import (
 )
 
 app = typer.Typer()
-paper = typer.Typer(help="Keep a forward record of a run in a paper account.", no_args_is_help=True)
+paper = typer.Typer(help="Trade a run day by day in a paper account.", no_args_is_help=True)
 app.add_typer(paper, name="paper")
 
 Account = Annotated[
     Path, typer.Argument(help="A folder that `primo paper start` wrote.", metavar="ACCOUNT")
 ]
-BROKERS = "ledger, the built-in one, or alpaca for Alpaca's paper service."
-Cap = Annotated[str | None, typer.Option(help="Stop if an order would be worth more.", metavar="N")]
+BROKERS = "The broker: ledger for the built-in one, or alpaca for Alpaca's paper service."
+Cap = Annotated[
+    str | None, typer.Option(help="Stop if any order would be worth more than this.", metavar="N")
+]
 
 
 @paper.command()
 def start(
     run: RunFolder,
     out: Annotated[Path, typer.Option(help="The account's folder.", metavar="ACCOUNT")],
-    cash: Annotated[str | None, typer.Option(help="By default, the run's.", metavar="N")] = None,
+    cash: Annotated[
+        str | None, typer.Option(help="The starting cash. By default, the run's.", metavar="N")
+    ] = None,
     strategy: StrategyName = None,
     seed: OneSeed = None,
     broker: Annotated[str, typer.Option(help=BROKERS)] = "ledger",
@@ -68,20 +72,31 @@ def start(
 def step(
     account: Account,
     session: Annotated[
-        str | None, typer.Option(help="By default, the first that has not closed.", metavar="DAY")
+        str | None,
+        typer.Option(
+            help="The session to decide. By default, the first that has not closed.", metavar="DAY"
+        ),
     ] = None,
     prices: LatestPrices = None,
     features: LatestFeatures = None,
     news: LatestNews = None,
     model: NewsModel = None,
-    broker: Annotated[str | None, typer.Option(help=f"{BROKERS} By default, its own.")] = None,
+    broker: Annotated[
+        str | None, typer.Option(help=f"{BROKERS} By default, the account's own.")
+    ] = None,
     dry_run: Annotated[
         bool, typer.Option("--dry-run", help="Record nothing, and send nothing.")
     ] = False,
-    fetch: Annotated[bool, typer.Option(help="Update the downloads of `primo fetch`.")] = True,
+    fetch: Annotated[
+        bool, typer.Option(help="First update the files that `primo fetch` downloaded.")
+    ] = True,
     max_order_value: Cap = None,
     accept_positions: Annotated[
-        bool, typer.Option("--accept-positions", help="Take the broker's into the journal.")
+        bool,
+        typer.Option(
+            "--accept-positions",
+            help="If the broker's positions differ from the journal's, adopt the broker's.",
+        ),
     ] = False,
     skip: Skip = "",
     accept: Accept = None,
@@ -134,7 +149,7 @@ def step(
 def move(
     account: Account, run: RunFolder, strategy: StrategyName = None, seed: OneSeed = None
 ) -> None:
-    """Let a newer run decide for an account, which keeps its holdings and its record."""
+    """Switch an account to a newer run. It keeps its holdings and its journal."""
     from primolab import move_account
 
     move_account(account, run, strategy=strategy, seed=seed)
@@ -146,11 +161,12 @@ def report(
     account: Account,
     out: Out,
     prices: Annotated[
-        Path | None, typer.Option(help="For the benchmark. By default, the last step's.")
+        Path | None,
+        typer.Option(help="The prices for the benchmark. By default, those of the last step."),
     ] = None,
     force: Force = False,
 ) -> None:
-    """Write an account's record as a run folder, beside the benchmark."""
+    """Compare an account's results with the benchmark, and write them as a run folder."""
     from primolab import report_account
 
     show(report_account(account, out, prices=prices, force=force))

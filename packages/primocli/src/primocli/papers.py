@@ -45,22 +45,34 @@ def transfer(
     universe: Universe = None,
     context: Context = None,
     timezone: Timezone = None,
-    interval: Annotated[str | None, typer.Option(help="Merge bars, as in 1w or 2h.")] = None,
-    episode_length: Annotated[int | None, typer.Option(help="Bars in an episode.")] = None,
-    train: Annotated[Days, typer.Option(metavar="DAY DAY", help="The period to learn on.")] = None,
+    interval: Annotated[
+        str | None, typer.Option(help="Merge the bars into longer ones, such as 1w or 2h.")
+    ] = None,
+    episode_length: Annotated[
+        int | None, typer.Option(help="The number of bars in an episode.")
+    ] = None,
+    train: Annotated[Days, typer.Option(metavar="DAY DAY", help="The training period.")] = None,
     validation: Annotated[
-        Days, typer.Option(metavar="DAY DAY", help="The period that picks the checkpoint.")
+        Days, typer.Option(metavar="DAY DAY", help="The validation period.")
     ] = None,
-    test: Annotated[Days, typer.Option(metavar="DAY DAY", help="The period to test on.")] = None,
-    source: Annotated[str | None, typer.Option(help="Whose agents, in a per-ticker run.")] = None,
+    test: Annotated[Days, typer.Option(metavar="DAY DAY", help="The test period.")] = None,
+    source: Annotated[
+        str | None, typer.Option(help="In a per-ticker run, the ticker whose agents to take.")
+    ] = None,
     steps: Annotated[
-        int | None, typer.Option(help="Of fine-tuning; 0 for none. By default, a fifth as many.")
+        int | None,
+        typer.Option(
+            help="The number of fine-tuning steps, or 0 for none. By default, a fifth of the "
+            "original training."
+        ),
     ] = None,
-    frozen: Annotated[float, typer.Option(help="The share of layers to hold still.")] = 0.5,
+    frozen: Annotated[
+        float, typer.Option(help="The share of each network's first layers to freeze.")
+    ] = 0.5,
     workers: Workers = None,
     force: Force = False,
 ) -> None:
-    """Take a run's agents to other tickers, bars or episodes, and compare with starting afresh."""
+    """Fine-tune a run's agents on another market, and compare with training from scratch."""
     from primocli.display import show
     from primolab import run_locally, transfer_run
 
@@ -87,9 +99,16 @@ def transfer(
 def reproduce(
     paper: Annotated[str, typer.Argument(metavar="primo|qtmrl|rl4fin|sp500")],
     out: Out,
-    data: Annotated[Path | None, typer.Option(help="Read this folder; download nothing.")] = None,
-    features: Annotated[Path | None, typer.Option(help="Your scores of Primo's tickers.")] = None,
-    full: Annotated[bool, typer.Option("--full", help="The paper's agents and budgets.")] = False,
+    data: Annotated[
+        Path | None, typer.Option(help="Read the data from this folder instead of downloading it.")
+    ] = None,
+    features: Annotated[
+        Path | None, typer.Option(help="Your own features for the Primo paper's tickers.")
+    ] = None,
+    full: Annotated[
+        bool,
+        typer.Option("--full", help="Train the paper's own agents for their full number of steps."),
+    ] = False,
     workers: Workers = None,
     force: Force = False,
 ) -> None:

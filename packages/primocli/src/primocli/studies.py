@@ -38,7 +38,10 @@ def run(
     out: Out,
     refit: Annotated[
         bool,
-        typer.Option("--refit", help="Add agents trained up to the last bar, for `primo decide`."),
+        typer.Option(
+            "--refit",
+            help="Also train agents on all the data up to the last bar, for `primo decide`.",
+        ),
     ] = False,
     workers: Workers = None,
     ray: Ray = None,
@@ -59,23 +62,37 @@ def backtest(
     out: Out,
     start: Start = None,
     end: End = None,
-    prices: Annotated[Path | None, typer.Option(help="Other prices of its tickers.")] = None,
+    prices: Annotated[Path | None, typer.Option(help="Other prices for the run's tickers.")] = None,
     features: Annotated[
-        list[Path] | None, typer.Option(help="Other features; repeat for more files.")
+        list[Path] | None, typer.Option(help="Other features. Repeat the option for several files.")
     ] = None,
     tickers: Annotated[
-        str | None, typer.Option(help="Some of the accounts of a per-ticker run.", metavar="A,B")
+        str | None,
+        typer.Option(
+            help="In a per-ticker run, trade only these tickers' accounts.", metavar="A,B"
+        ),
     ] = None,
     universe: Universe = None,
     context: Context = None,
     timezone: Timezone = None,
     cash: Annotated[str | None, typer.Option(help="The starting cash.", metavar="N")] = None,
-    cost_bps: Annotated[float | None, typer.Option(help="The fee, in basis points.")] = None,
-    cost_per_order: Annotated[float | None, typer.Option(help="The fixed fee.")] = None,
+    cost_bps: Annotated[
+        float | None, typer.Option(help="The fee, in basis points of the traded value.")
+    ] = None,
+    cost_per_order: Annotated[
+        float | None, typer.Option(help="The fixed fee for each order.")
+    ] = None,
     slippage_bps: Annotated[float | None, typer.Option(help="Slippage, in basis points.")] = None,
-    borrow_bps: Annotated[float | None, typer.Option(help="The yearly fee on shorts.")] = None,
-    lot: Annotated[float | None, typer.Option(help="Shares in a lot; 0 for fractions.")] = None,
-    impact: Annotated[float | None, typer.Option(help="The factor of market impact.")] = None,
+    borrow_bps: Annotated[
+        float | None, typer.Option(help="The yearly borrow fee on shorts, in basis points.")
+    ] = None,
+    lot: Annotated[
+        float | None,
+        typer.Option(help="The number of shares in a lot, or 0 for fractional shares."),
+    ] = None,
+    impact: Annotated[
+        float | None, typer.Option(help="The coefficient of market impact, or 0 for none.")
+    ] = None,
     force: Force = False,
 ) -> None:
     """Back-test a run's saved agents on other dates or at other costs."""
@@ -98,7 +115,7 @@ def backtest(
 def tune(
     study: StudyFile, out: Out, workers: Workers = None, ray: Ray = None, force: Force = False
 ) -> None:
-    """Search the agent's settings on the validation period, and write the best as a study."""
+    """Find the agent's best settings on the validation period, and write them as a study."""
     from primolab import tune_study
 
     with _runner(workers, ray) as runner:
