@@ -49,7 +49,7 @@ def test_a_verdict_counts_the_other_results_on_its_prices_and_period(home):
     verdicts = {path.parent.name: path.read_text() for path in home.glob("*/verdict.json")}
     assert {name for name, text in verdicts.items() if "tries" in text} == {"split", "signal"}
     assert "one of 3 tries" in verdicts["signal"]
-    assert "2 earlier runs beside it (again; split)" in verdicts["signal"]
+    assert "2 earlier runs in the same folder (again; split)" in verdicts["signal"]
 
 
 def test_enough_earlier_tries_undo_a_narrow_win(market):

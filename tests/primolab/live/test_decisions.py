@@ -273,7 +273,7 @@ def test_features_that_stop_short_are_stale_unless_they_have_gaps(run, prices, f
         decide(run, prices, earlier, cash=1_000, session=DAY)
     gappy = earlier.iloc[np.arange(len(earlier)) % 7 > 1]
     decision = decide(run, prices, gappy, cash=1_000, session=DAY)
-    assert "read as no news" in decision.notes[0]
+    assert "counts as no news" in decision.notes[0]
     assert not decision.features["news_relevance"].any()
     with pytest.raises(InputError, match="more than 9 sessions beyond"):
         decide(run, prices, gappy, cash=1_000, session="2024-02-20")

@@ -46,8 +46,8 @@ class Evidence:
         """The strongest signal, or the size of edge that has been ruled out."""
         if self.tested.empty:
             return (
-                f"No test can be made. It takes scores on {MIN_BARS} bars or more, and they must "
-                "vary, in a large universe also from ticker to ticker."
+                f"No test can be made. It needs scores that vary, on at least {MIN_BARS} bars. In "
+                "a large universe, they must also differ between tickers."
             )
         best = next(self.tested.itertuples())
         strongest = (
@@ -61,15 +61,15 @@ class Evidence:
             return f"Yes. The strongest, {strongest} It holds once past returns are accounted for."
         left = 0 if math.isnan(best.residual_ic) else best.residual_ic
         return (
-            f"Yes. The strongest, {strongest} It may only echo past returns: the {left:z.3f} that "
-            "is left after them is not significant."
+            f"Yes. The strongest, {strongest} It may only echo past returns: after controlling "
+            f"for them, the correlation is {left:z.3f}, which is not significant."
         )
 
     def costs(self, cost_bps: float | None = None) -> str:
         """What trading the signals could afford to pay, held against `cost_bps` if it is given."""
         rules = self.signals.dropna(subset="break_even_bps")
         if rules.empty:
-            return "There is no signal to pay them with."
+            return "There is no signal that could pay for them."
         rules = rules.assign(low=rules["break_even_bps"] - MARGIN * rules["break_even_error"])
         best = next(rules.sort_values("low", ascending=False).itertuples())
         facts = (
@@ -85,7 +85,9 @@ class Evidence:
         else:
             high = rules["break_even_bps"] + MARGIN * rules["break_even_error"]
             answer = "Not clearly." if high.max() > cost_bps else "No."
-        return f"{answer} {facts} This study pays {cost_bps:g}, before any market impact."
+        return (
+            f"{answer} {facts} This study pays {cost_bps:g} basis points, before any market impact."
+        )
 
     def reaction(self) -> str:
         """Whether the scores follow the move that the news had caused by the time of the fill."""
@@ -108,16 +110,17 @@ class Evidence:
         sharpe = (bounds / rows["standard_error"]).max() / math.sqrt(self.years)
         return (
             f"For each feature alone, a correlation above {bounds.max():.3f} with the first bar's "
-            f"return is ruled out, and with it a Sharpe ratio above {sharpe:.1f} before costs. "
-            f"One of {rows['detectable_ic'].median():.3f} would have been found four times in five."
+            f"return is ruled out, and with it a Sharpe ratio above {sharpe:.1f} before costs. A "
+            f"true correlation of {rows['detectable_ic'].median():.3f} would have been found four "
+            "times in five."
         )
 
 
 def describe_edge(edge: FirstBarEdge) -> str:
     return (
-        f"The rows bear only dates, and the whole edge of {edge.name} lies in its first session: "
-        f"it correlates {edge.first.value:z.3f} with that return, and {edge.later.value:z.3f} when "
-        "it is used one session later"
+        f"The rows have dates but no times, and the whole edge of {edge.name} lies in its first "
+        f"session: it correlates {edge.first.value:z.3f} with that return, and "
+        f"{edge.later.value:z.3f} when it is used one session later"
     )
 
 

@@ -41,8 +41,8 @@ def weigh_news(inputs: Inputs, make_entries: EntryMaker | None = None) -> NewsAn
         f"Would it survive costs? {evidence.costs(market.cost_bps + market.slippage_bps)}",
     ]
     warnings = [
-        f"{describe_edge(edge)}. {_traded_later(inputs, make_entries)}Unless you know that a row "
-        "holds nothing from after its date, believe the later result."
+        f"{describe_edge(edge)}. {_traded_later(inputs, make_entries)}Unless you know that no row "
+        "contains news from after its date, believe the delayed result."
         for edge in edges_of_dated_rows(inputs)[:1]
     ]
     return NewsAnswers(details, warnings)
@@ -60,6 +60,7 @@ def _traded_later(inputs: Inputs, make_entries: EntryMaker | None) -> str:
         return ""
     seeds = Outcomes(inputs.study, agents, inputs.test).main_metrics(agents[0].strategy)
     return (
-        f"On that later news {agents[0].strategy} returns {seeds['cumulative_return'].mean():z.1%} "
-        f"with a Sharpe ratio of {seeds['sharpe'].mean():z.2f}. "
+        f"With the news delayed by one session, {agents[0].strategy} returns "
+        f"{seeds['cumulative_return'].mean():z.1%} with a Sharpe ratio of "
+        f"{seeds['sharpe'].mean():z.2f}. "
     )

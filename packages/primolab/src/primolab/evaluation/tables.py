@@ -19,64 +19,70 @@ class Measure(NamedTuple):
 
 # The columns of metrics.csv, in the groups in which the report shows them.
 MAIN_MEASURES = {
-    "cumulative_return": Measure("Return", ",.1%", "Over the whole test period, after costs."),
+    "cumulative_return": Measure("Return", ",.1%", "The total over the test period, after costs."),
     "sharpe": Measure(
         "Sharpe",
         ".2f",
-        "Mean return above the risk-free rate, over its standard deviation, annualised.",
+        "The mean return above the risk-free rate, divided by its standard deviation, annualised.",
     ),
-    "volatility": Measure("Volatility", ".1%", "Standard deviation of returns, in percent a year."),
-    "max_drawdown": Measure("Drawdown", ".1%", "The deepest fall, in percent of the peak before."),
+    "volatility": Measure("Volatility", ".1%", "The annualised standard deviation of returns."),
+    "max_drawdown": Measure("Drawdown", ".1%", "The deepest fall from a previous peak."),
 }
 RISK_MEASURES = {
     "annual_return": Measure(
-        "Annual return", ",.1%", "The yearly rate that compounds to the return."
+        "Annual return", ",.1%", "The annual rate that compounds to the total return."
     ),
     "daily_volatility": Measure(
-        "Daily volatility", ".2%", "Standard deviation of returns, in percent a session."
+        "Daily volatility", ".2%", "The standard deviation of returns over one session."
     ),
     "sortino": Measure(
-        "Sortino", ".2f", "As the Sharpe ratio, but only returns below the risk-free rate are risk."
+        "Sortino",
+        ".2f",
+        "Like the Sharpe ratio, but only returns below the risk-free rate count as risk.",
     ),
-    "calmar": Measure("Calmar", ".2f", "The annual return over the deepest drawdown."),
-    "cvar": Measure("CVaR 5%", ".2%", "Mean return in the worst 5% of bars, in percent a bar."),
+    "calmar": Measure("Calmar", ".2f", "The annual return divided by the deepest drawdown."),
+    "cvar": Measure("CVaR 5%", ".2%", "The mean return of the worst 5% of bars."),
     "deflated_sharpe": Measure(
         "Deflated Sharpe",
         ".0%",
-        "Confidence that the true Sharpe ratio beats 0, or the luckiest tuning trial.",
+        "The confidence that the true Sharpe ratio is above 0. After tuning, it is the "
+        "confidence that it beats what the best trial would reach by luck.",
     ),
 }
 TRADING_MEASURES = {
     "turnover": Measure(
-        "Turnover", ",.1f", "Value bought and sold in a year, in multiples of the account."
+        "Turnover", ",.1f", "The value bought and sold in a year, as a multiple of the account."
     ),
     "exposure": Measure(
-        "Exposure", ".0%", "Longs plus shorts on average, in percent of the account."
+        "Exposure", ".0%", "The mean of longs plus shorts, as a share of the account."
     ),
     "costs": Measure(
         "Costs",
         ",.0f",
-        "Fees in the account's currency. Slippage and impact are in the fill prices.",
+        "The fees paid, in the account's currency. Slippage and impact are in the fill prices.",
     ),
     "trades": Measure("Trades", ",.0f", "The number of fills."),
     "hit_rate": Measure(
-        "Hit rate", ".0%", "Of the bars in which the account moved, the share in which it rose."
+        "Hit rate",
+        ".0%",
+        "The share of bars with a gain, among those in which the account's value changed.",
     ),
     "outperformance_rate": Measure(
         "Outperformance rate",
         ".0%",
-        "The share of price moves that it called: long before a rise, or not before a fall.",
+        "The share of price moves that the strategy called correctly, by being long before a "
+        "rise, or short or flat before a fall.",
     ),
 }
 RELATIVE_MEASURES = {
-    "alpha": Measure("Alpha", "+,.1%", "The return that beta does not explain, in percent a year."),
+    "alpha": Measure("Alpha", "+,.1%", "The annual return that beta does not explain."),
     "beta": Measure(
-        "Beta", ".2f", "The percent that the account moves when the benchmark moves 1%."
+        "Beta", ".2f", "How many percent the account moves when the benchmark moves by 1%."
     ),
     "information_ratio": Measure(
         "Information ratio",
         "+.2f",
-        "Mean return above the benchmark's, over its standard deviation, annualised.",
+        "The mean return above the benchmark's, divided by its standard deviation, annualised.",
     ),
 }
 MEASURES = MAIN_MEASURES | RISK_MEASURES | TRADING_MEASURES | RELATIVE_MEASURES

@@ -32,8 +32,8 @@ NEWS = "the news"
 ABLATIONS = {
     "no-news": (NEWS, "the same agent without news"),
     "shuffled-news": (NEWS, "the same agent with its news shuffled"),
-    "ohlcv-only": ("the indicators", "the same agent on the bars alone"),
-    "direct": ("fine-tuning", "the source's agent as it is"),
+    "ohlcv-only": ("the indicators", "the same agent on prices alone"),
+    "direct": ("fine-tuning", "the source agent without fine-tuning"),
     "scratch": ("transfer", "an agent trained from scratch"),
 }
 
@@ -99,7 +99,7 @@ def judge(
         answers = dict(_ablations(outcomes, [own[name] for name in outcomes.named(Role.ABLATION)]))
         used = answers.pop(NEWS, "That is not known without the no-news ablation.")
         if news.details:
-            details += ["Did the news help? That is three questions.", *news.details]
+            details += ["Did the news help? That splits into three questions.", *news.details]
             details.append(f"Did the agent use it? {used}")
         details += [f"Did {removed} help? {answer}" for removed, answer in answers.items()]
         details += _tuning(outcomes, strategy)
@@ -237,11 +237,12 @@ def _tries(outcomes: Outcomes, strategy: str, earlier: Mapping[str, float]) -> l
         for returns in np.concatenate(outcomes.series(strategy, "returns"))
     ]
     return [
-        f"This is one of {len(sharpes)} tries at this test period, as the same prices were used "
-        f"by {counted(len(earlier), 'earlier run')} beside it ({listing(list(earlier))}). Without "
-        f"skill, the luckiest try would reach a Sharpe ratio of {luckiest_sharpe(sharpes):.2f}. "
-        f"The confidence that {strategy} beats that, its deflated Sharpe ratio, is "
-        f"{np.mean(deflated):.0%}. `primo compare` sets the runs side by side."
+        f"This is one of {len(sharpes)} tries at this test period, because the same prices were "
+        f"used by {counted(len(earlier), 'earlier run')} in the same folder "
+        f"({listing(list(earlier))}). Without skill, the luckiest try would reach a Sharpe ratio "
+        f"of {luckiest_sharpe(sharpes):.2f}. The confidence that {strategy} beats that (its "
+        f"deflated Sharpe ratio) is {np.mean(deflated):.0%}. `primo compare` sets the runs side "
+        "by side."
     ]
 
 
@@ -253,7 +254,7 @@ def _tuning(outcomes: Outcomes, strategy: str) -> list[str]:
     return [
         f"The settings were picked from {len(trials):,} trials, of which the luckiest would reach "
         f"a Sharpe ratio of {luckiest_sharpe(trials):.2f} without skill. The confidence that "
-        f"{strategy} beats that, its deflated Sharpe ratio, is {deflated:.0%}."
+        f"{strategy} beats that (its deflated Sharpe ratio) is {deflated:.0%}."
     ]
 
 

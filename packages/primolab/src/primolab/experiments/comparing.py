@@ -162,28 +162,33 @@ def _details(standing: Standing) -> Iterator[str]:
     best = runs.iloc[0]
     yield (
         f"{best['run']} has the highest Sharpe ratio, {best['sharpe']:z.2f}. Without skill, the "
-        f"luckiest of {len(runs)} tries would reach {luckiest_sharpe(runs['sharpe']):.2f}, and the "
-        f"confidence that it beats that, its deflated Sharpe ratio, is "
+        f"luckiest of {len(runs)} tries would reach {luckiest_sharpe(runs['sharpe']):.2f}. The "
+        "confidence that this run beats that (its deflated Sharpe ratio) is "
         f"{best['deflated_sharpe']:.0%}."
     )
     if len(could_be_best) > 1:
-        yield f"Any of {len(could_be_best)} runs could be the best, by the model confidence set."
+        yield (
+            f"Any of {len(could_be_best)} runs could be the best, according to the model "
+            "confidence set."
+        )
     elif standing.beats_the_rest:
-        yield "The model confidence set holds one run alone, and every paired test agrees."
+        yield "The model confidence set contains only that run, and every paired test agrees."
     else:
-        yield "The model confidence set holds one run alone, but not every paired test agrees."
+        yield "The model confidence set contains only one run, but not every paired test agrees."
     benchmark = best["benchmark"] if best["benchmark"] != best["strategy"] else None
     yield (
         f"{best['run']} {'beats' if standing.beats_its_benchmark else 'is not shown to beat'} "
         f"{benchmark if isinstance(benchmark, str) else 'cash'}: the difference is "
-        f"{best['above_benchmark']:+z.2f} ({p_equals(best['benchmark_p_value'])}, "
-        "corrected for the tries)."
+        f"{best['above_benchmark']:+z.2f} ({p_equals(best['benchmark_p_value'])}, corrected for "
+        "the number of tries)."
     )
 
 
 def _warnings(runs: dict[str, FinishedRun], bars: int) -> Iterator[str]:
     if any(len(run.dates) > bars for run in runs.values()):
-        yield f"The test periods differ, so all figures are of the {bars:,} bars that they share."
+        yield (
+            f"The test periods differ, so all figures cover only the {bars:,} bars that they share."
+        )
     if bars < MIN_BARS:
         yield f"No test is made on fewer than {MIN_BARS} bars."
     if len({run.prices for run in runs.values()}) > 1:

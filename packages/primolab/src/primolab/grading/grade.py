@@ -127,10 +127,13 @@ def _answers(evidence: Evidence) -> Iterator[str]:
 def _better_readers(paired: pd.DataFrame, files: int) -> Iterator[str]:
     if files == 1:
         return
-    question = "Is one file a better reader?"
+    question = "Does one file predict returns better?"
     tested = paired.dropna(subset="p_value").sort_values("p_value")
     if tested.empty:
-        yield f"{question} No test can be made. It takes a feature that two files give differently."
+        yield (
+            f"{question} No test can be made. It needs a feature whose scores differ between two "
+            "files."
+        )
         return
     horizons = tested["horizon"].nunique()
     best = next(tested.itertuples())
@@ -166,12 +169,12 @@ def _doubts(
             suspects, returns, np.zeros(len(sample.sessions), bool), per_session
         ):
             cases = listing([describe_leak(leak, sample.tickers) for leak in leaks])
-            yield f"{lead}No honest signal predicts this well, so check the stamps: {cases}."
+            yield f"{lead}No honest signal predicts this well, so check the time stamps: {cases}."
         elif bear_only_dates(
             table["available_at"], {clock.zone, scope.get("timezone") or clock.zone}
         ):
             for edge in first_bar_edges(own, returns, per_session)[:1]:
-                yield f"{lead}{describe_edge(edge)}. A row may hold news from after its date."
+                yield f"{lead}{describe_edge(edge)}. A row may contain news from after its date."
 
 
 def _about_prices(sample: Sample) -> Iterator[str]:
@@ -181,7 +184,10 @@ def _about_prices(sample: Sample) -> Iterator[str]:
             f"{listing(sample.unpriced)}."
         )
     if unread := sample.prices.faults["message"].tolist():
-        yield f"{counted(len(unread), 'row')} of the prices could not be used. First: {unread[0]}"
+        yield (
+            f"{counted(len(unread), 'row')} of the prices could not be used. The first is: "
+            f"{unread[0]}"
+        )
     faults = find_price_faults(sample.prices.bars, sample.bars.clock)
     counts = pd.DataFrame(sample.returns.in_universe, sample.sessions.date, sample.tickers)
     counts = counts.groupby(level=0).any()
@@ -191,4 +197,6 @@ def _about_prices(sample: Sample) -> Iterator[str]:
         if fault.day in counts.index and counts.at[fault.day, fault.ticker]
     ]
     if cases:
-        yield f"The prices have faults, which can bend the returns by quantile: {listing(cases)}."
+        yield (
+            f"The prices have faults, which can distort the returns by quantile: {listing(cases)}."
+        )

@@ -160,7 +160,9 @@ class LatestData:
                 ]
         expired = np.isnan(panel.context[-1]).all(axis=0)
         if names := [name for name, gone in zip(panel.context_names, expired, strict=True) if gone]:
-            notes.append(f"The context has no current {some(names)}: read as unknown. Update it.")
+            notes.append(
+                f"The context has no current {some(names)}, so it is treated as unknown. Update it."
+            )
         return Briefing(session.date(), panel, _seen(panel), notes, unsound, tables)
 
     def _scored(

@@ -125,5 +125,8 @@ def check_features(features: pd.DataFrame, panel: Panel, window: int) -> list[st
             "Score the latest news, or add a row of zeros if there was none."
         )
     if len(behind):
-        return [f"The features of {some(list(behind.index))} end earlier: read as no news."]
+        return [
+            f"The features of {some(list(behind.index))} end before this session, which counts as "
+            "no news."
+        ]
     return []

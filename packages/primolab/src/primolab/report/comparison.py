@@ -16,10 +16,11 @@ from primolab.report.plots import LEAD, PALETTE, TIMELINE, Timeline, line, perce
 
 MAX_PAIRS = 50
 MEANINGS = meanings_of(MAIN_MEASURES) | {
-    "Deflated Sharpe": "Confidence that the true Sharpe ratio beats the luckiest of these tries.",
-    "Could be the best": "Whether it is in the 95% model confidence set.",
+    "Deflated Sharpe": "The confidence that the true Sharpe ratio beats what the best of these "
+    "tries would reach by luck.",
+    "Could be the best": "Whether the run is in the 95% model confidence set.",
     "Above its benchmark": "The difference in Sharpe ratio, with a p-value that is corrected for "
-    "the tries.",
+    "the number of tries.",
 }
 
 
@@ -37,7 +38,7 @@ def render_comparison(
         Section("Results", [caption(means), Table(runs_table(standing.runs), MEANINGS)]),
         _differences(differences),
         _pairs(standing.pairs),
-        Section("What each run said alone", [Facts(verdicts)]),
+        Section("Each run's own verdict", [Facts(verdicts)]),
     ]
     return render_sections(header, sections, timeline, standing.runs["run"].iloc[0])
 
@@ -63,8 +64,8 @@ def _equity(tries: Sequence[Try], timeline: Timeline, could_be_best: list[str]) 
         dash = "solid" if one.name in could_be_best else "dot"
         traces.append(line(TIMELINE, so_far, one.name, colour, dash=dash))
     said = caption(
-        "The return so far of each run's strategy, after costs.",
-        "A dotted line is clearly not the best." * (len(could_be_best) < len(tries)),
+        "The cumulative return of each run's strategy, after costs.",
+        "A run with a dotted line is clearly not the best." * (len(could_be_best) < len(tries)),
         timeline.how_merged(),
     )
     chart = timeline.figure(traces, 400, yaxis=percent_axis("Return"))
@@ -73,7 +74,9 @@ def _equity(tries: Sequence[Try], timeline: Timeline, could_be_best: list[str]) 
 
 def _differences(differences: pd.DataFrame) -> Section:
     table = Table(TextTable(list(differences), differences.to_numpy().tolist()))
-    said = caption("The other settings are the same. A file is followed by the start of its hash.")
+    said = caption(
+        "The other settings are the same. Each file's name is followed by the start of its hash."
+    )
     blocks: list[Block] = (
         [said, table] if len(differences) else [caption("The studies are the same.")]
     )
@@ -92,8 +95,9 @@ def _pairs(pairs: pd.DataFrame) -> Section:
     ]
     header = ["Run", "Against", "Verdict", "Sharpe difference", "95% interval", "p-value"]
     said = caption(
-        "Each pair on the same days. An interval covers the sampling error of the days and the "
-        "variance between seeds, and the p-values have Holm's correction for all pairs.",
+        "Each pair of runs is compared on the same days. An interval covers the sampling error "
+        "of the days and the variance between seeds, and the p-values have Holm's correction for "
+        "all pairs.",
         f"These are the first {MAX_PAIRS} rows of comparisons.csv." * (len(pairs) > MAX_PAIRS),
     )
     return Section("Paired tests", [said, Table(TextTable(header, rows, labels=3))])

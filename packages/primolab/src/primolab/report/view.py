@@ -106,6 +106,8 @@ class RunView:
     @property
     def whose_holdings(self) -> str:
         first, shown = self.typical[0], self.holdings.shape[1]
-        seed = "" if first.seed is None else f", seed {first.seed} (the middle one by Sharpe ratio)"
+        seed = "" if first.seed is None else f", seed {first.seed} (the median by Sharpe ratio)"
         some = f", in the {shown} tickers with its largest positions"
-        return f"{first.strategy}{seed}{some * (shown < len(self.outcomes.test.tickers))}."
+        return (
+            f"This shows {first.strategy}{seed}{some * (shown < len(self.outcomes.test.tickers))}."
+        )

@@ -98,8 +98,8 @@ def _optimistic_terms(inputs: Inputs) -> Iterator[Remark]:
     if market.fill == "close":
         yield Remark(
             "optimistic fills",
-            "Orders fill at the close that the decision has just seen. That is optimistic: no "
-            'real order can. Set fill = "next-open" for a result that can be traded.',
+            "Orders fill at the close that the decision has just seen. That is optimistic, as no "
+            'real order can do so. Set fill = "next-open" for a result that can be traded.',
         )
     if not (market.cost_bps or market.cost_per_order or market.slippage_bps):
         yield Remark("no costs", "Trading is free in this study, which flatters frequent traders.")

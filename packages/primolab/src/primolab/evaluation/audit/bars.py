@@ -49,7 +49,7 @@ def missing_dividends(inputs: Inputs) -> Iterator[Remark]:
     if adjusted:
         yield Remark(
             "no dividends",
-            "With adjust = false every return leaves out the dividends that adj_close holds.",
+            "With adjust = false, every return leaves out the dividends that are in adj_close.",
         )
     elif _as_quoted(prices["close"].groupby(tickers).tail(250)):
         yield Remark(
@@ -77,7 +77,7 @@ def missing_bars(inputs: Inputs) -> Iterator[Remark]:
         return
     absent = np.isnan(test.candles.close[test.first :]).sum(axis=0)
     cases = [
-        f"{ticker} lacks {count:,} of {len(test.dates):,}"
+        f"{ticker} lacks {count:,} of {len(test.dates):,} bars"
         for ticker, count in zip(test.tickers, absent, strict=True)
         if count > LONG_ABSENCE
     ]

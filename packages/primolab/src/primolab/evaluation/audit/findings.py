@@ -14,14 +14,15 @@ from qtcore.data import price_checks
 
 REMEDIES = price_checks.REMEDIES | {
     "look-ahead": "No honest signal predicts that well, so the values were probably known later "
-    "than their stamps say. Set available_at to the moment at which all that went into a row was "
-    "public.",
-    "late rows": "A row probably holds the news of the session after its date. Add a day to the "
-    "dates, or give the moments at which the rows were complete.",
+    "than their time stamps say. Set each row's available_at to the moment at which all the "
+    "information in it was public.",
+    "late rows": "Each row probably contains the news of the session after its date. Add a day "
+    "to the dates, or give the times at which the rows were complete.",
     "model memory": "The model may remember what happened. Start the period after the model's "
-    "dates, or score the news with a model that ends earlier.",
-    "market labels": "Those scores hold the prices that followed, so the agent would learn to "
-    "over-trust them. Score with `primo score --yearly`, or start the training after those days.",
+    "dates, or score the news with a model whose training data ends earlier.",
+    "market labels": "Those scores reflect the prices that followed, so the agent would learn to "
+    "trust them too much. Score with `primo score --yearly`, or start the training after those "
+    "days.",
     "gap in the news": "An agent would read missing data as quiet days. Fetch and score that news, "
     "or move the periods.",
 }

@@ -33,7 +33,7 @@ def look_ahead(inputs: Inputs) -> Iterator[Fault | Remark]:
         yield Fault(
             "late rows",
             f"{describe_edge(mirror)}. It also correlates {mirror.reaction.value:.3f} with the "
-            "night before that session",
+            "overnight move into that session",
         )
     elif edges:
         yield Remark("late rows", f"{describe_edge(edges[0])}.")

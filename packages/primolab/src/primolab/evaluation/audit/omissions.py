@@ -53,6 +53,6 @@ def _delistings(inputs: Inputs) -> Iterator[Remark]:
     if cases:
         yield Remark(
             "delistings",
-            f"These histories end in the test period, and any holding became cash at its last "
-            f"close: {'; '.join(cases)}.",
+            "These price histories end in the test period, and any holding became cash at its "
+            f"last close: {'; '.join(cases)}.",
         )

@@ -44,14 +44,17 @@ def describe_record(
             f"{row.kind.capitalize()}: {row.bars:,} bar(s) returned {row.cumulative_return:z.2%}"
         )
         if not row.lies:
-            yield f"{start}. A back-test of under {FEWEST_BARS} bars sets no expectation."
+            yield (
+                f"{start}. The back-test has fewer than {FEWEST_BARS} bars, so there is no "
+                "expected range."
+            )
             continue
         now, then = np.array([row.deviation, row.expected_deviation]) * periods_per_year**0.5
         risk = f" Volatility was {now:.1%} a year, against {then:.1%} in the back-test."
         risk *= row.bars >= FEWEST_BARS
         yield (
-            f"{start}, which is {row.lies} what the back-test led one to expect: {row.low:z.2%} to "
-            f"{row.high:z.2%} in {COVERAGE:.0%} of such stretches.{risk}"
+            f"{start}, which is {row.lies} the range that the back-test predicts ({row.low:z.2%} "
+            f"to {row.high:z.2%}, with {COVERAGE:.0%} probability).{risk}"
         )
     if kinds == {FORWARD, REPLAYED}:
         yield "The tables and charts cover both kinds of bar, and sessions.csv tells them apart."
@@ -61,7 +64,7 @@ def describe_record(
 
 def describe_drift(drift: pd.DataFrame, decisions: int) -> str:
     if drift.empty:
-        return "The inputs of training are not known, so drift was not measured."
+        return "The inputs of the training period are not known, so drift was not measured."
     if decisions < FEWEST_DECISIONS:
         return (
             f"It takes {FEWEST_DECISIONS} decisions by one run to tell whether inputs have drifted."
@@ -71,8 +74,8 @@ def describe_drift(drift: pd.DataFrame, decisions: int) -> str:
         for row in drift[drift["drifted"]].itertuples()
     ]
     if drifted:
-        return f"These inputs have drifted from training's: {some(drifted)}. See drift.csv."
-    return f"None of the {len(drift)} inputs has drifted from training's."
+        return f"These inputs have drifted since training: {some(drifted)}. See drift.csv."
+    return f"None of the {len(drift)} inputs has drifted since training."
 
 
 def describe_fills(fills: pd.DataFrame) -> Iterator[str]:
@@ -100,7 +103,9 @@ def describe_changes(journal: Journal) -> Iterator[str]:
         "ON mandate = number GROUP BY number ORDER BY number"
     )
     for spell in spells.itertuples():
-        yield f"From {spell.first} it traded {spell.strategy} of {Path(spell.source).name}."
+        yield (
+            f"From {spell.first} it traded {spell.strategy} from the run {Path(spell.source).name}."
+        )
     accepted = journal.table("SELECT session FROM books WHERE event = ?", ACCEPT)["session"]
     if len(accepted):
         yield f"The broker's positions replaced the journal's after {some(list(accepted))}."

@@ -14,8 +14,8 @@ def section(run: RunView) -> Section | None:
         return None
     names = run.outcomes.named(Role.AGENT, Role.ABLATION)
     said = caption(
-        "The same agent and seeds with one thing taken away. If that thing helps, the agent's "
-        "seeds stand clear of the others.",
+        "Each ablation is the same agent, with the same seeds but with one thing taken away. If "
+        "that thing helps, the agent's seeds lie clearly above the ablation's.",
         run.timeline.how_merged(),
     )
     seeds, equity = _seeds(run, names), equity_figure(run, names)

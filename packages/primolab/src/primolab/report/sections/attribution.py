@@ -12,7 +12,8 @@ EACH_END = 10
 PARTS = {"long_profit": "Long", "short_profit": "Short"}
 MEANINGS = {
     "Long, Short": "The profit of each side after its costs, in the account's currency.",
-    "Interest": "Earned on cash or paid on loans, and any debt that a ruin wrote off.",
+    "Interest": "Interest earned on cash or paid on loans, plus any debt that was written off "
+    "when an account was ruined.",
 }
 
 

@@ -28,11 +28,11 @@ def section(run: RunView) -> Section:
         *edges, mean = run.lines(seeds.index.tolist(), seeds.to_numpy().T, name)
         traces += [*edges, mean | {"mode": "lines+markers"}]
     said = caption(
-        "The same positions, held by larger accounts. Each pays its own market impact, and fills "
-        "an order that is too large for the volume over several bars. No strategy adapts to its "
-        "size.",
-        f"A line ends before the size at which the volume leaves over {MAX_SHORTFALL:.0%} of the "
-        f"positions unfilled: {' and '.join(limits)}." * bool(limits),
+        "The same weights are held by ever larger accounts. Each pays its own market impact, and "
+        "fills an order that is too large for the volume over several bars. No strategy adapts "
+        "to its size.",
+        f"Each line ends before the size at which over {MAX_SHORTFALL:.0%} of the positions would "
+        f"go unfilled for lack of volume: {' and '.join(limits)}." * bool(limits),
         run.averaged,
     )
     sizes = {

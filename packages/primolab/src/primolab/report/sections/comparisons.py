@@ -5,8 +5,8 @@ from primolab.report.blocks import Section, Table
 from primolab.report.view import RunView
 
 MEANINGS = {
-    "95% interval": "Covers the sampling error of the days and the variance between seeds. Each "
-    "interval stands alone.",
+    "95% interval": "It covers the sampling error of the days and the variance between seeds, "
+    "and is not corrected for the number of comparisons.",
     "p-value": "How often chance alone would give so large a difference, with Holm's correction "
     "for the number of comparisons.",
     "DM p-value": "The Diebold-Mariano test of mean returns, which ignores risk and the seeds.",

@@ -21,7 +21,10 @@ def section(run: RunView) -> Section:
         traces += run.lines(levels, sharpes, name)
     fees = {"title": {"text": "Fee in basis points"}, "zeroline": False}
     chart = figure(traces, xaxis=fees, yaxis=ratio_axis(), shapes=[dotted_line(paid)])
-    said = caption("The same trades, charged another fee. The dotted line marks this study's.")
+    said = caption(
+        "The Sharpe ratio if the same trades had been charged a different fee. The dotted line "
+        "marks this study's fee."
+    )
     return Section("As costs rise", [said, Chart("costs", chart)])
 
 

@@ -13,7 +13,7 @@ from qtcore.evaluation.metrics import FLAT
 WORST = 5
 MEANINGS = {
     "Depth": "The fall from the peak to the trough, in percent of the peak.",
-    "Bars": "From the peak to the recovery, or to the end of the test.",
+    "Bars": "The time from the peak to the recovery, or to the end of the test.",
 }
 
 
@@ -24,8 +24,8 @@ def section(run: RunView) -> Section:
         traces.append(line(TIMELINE, timeline.reduce(np.minimum, own), name, run.colours[name]))
     said = caption(
         "How far the lines of the equity chart are below their peaks.",
-        "A mean falls less deeply than its parts, whose own drawdowns are in the results."
-        * bool(run.averaged),
+        "A mean of several accounts falls less deeply than the accounts themselves, whose "
+        "drawdowns are in the table of results." * bool(run.averaged),
         timeline.how_merged("the deepest of them"),
     )
     blocks: list[Block] = [

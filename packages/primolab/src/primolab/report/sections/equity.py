@@ -10,7 +10,7 @@ from primolab.report.view import RunView
 def section(run: RunView) -> Section:
     seeded = len(run.growth(run.subject)) > 1
     said = caption(
-        "The return so far at each close, after costs.",
+        "The cumulative return at each close, after costs.",
         run.averaged,
         "The band runs from the worst seed to the best." * seeded,
         run.timeline.how_merged(),

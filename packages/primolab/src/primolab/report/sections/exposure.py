@@ -14,8 +14,9 @@ def section(run: RunView) -> Section:
         # Without shorts the net lies on the gross, which must show around it.
         traces.append(line(TIMELINE, values, name, colour, width=3 if series == "gross" else 1))
     said = caption(
-        f"{run.subject} at each close, in percent of the account. Gross exposure is longs plus "
-        "shorts, and net exposure is longs less shorts. Cash includes the proceeds of shorts.",
+        f"The exposure of {run.subject} at each close, in percent of the account. Gross exposure "
+        "is longs plus shorts, and net exposure is longs less shorts. Cash includes the proceeds "
+        "of shorts.",
         run.averaged,
         run.timeline.how_merged(),
     )

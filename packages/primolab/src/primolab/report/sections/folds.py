@@ -21,7 +21,7 @@ def section(run: RunView) -> Section | None:
         [
             caption(
                 "At each dotted line, newly trained models took over the account.",
-                "The bars give the return while each fold was on duty, from the date under it.",
+                "The bar chart gives the return in each fold, which starts on the date shown.",
                 run.averaged,
                 timeline.how_merged(),
             ),

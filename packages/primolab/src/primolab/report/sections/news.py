@@ -18,8 +18,8 @@ def section(run: RunView) -> Section | None:
     if not names:
         return None
     said = caption(
-        "Each feature stands under the bar that it could first be traded in. Blue is positive, red "
-        "is negative, and white is zero or no news.",
+        "Each feature is shown under the first bar in which it could be traded. Blue is "
+        "positive, red is negative, and white is zero or no news.",
         f"The first {MAX_FEATURES} features are shown." * (len(names) > MAX_FEATURES),
         run.timeline.how_merged("the last close, and the mean of the bars with news"),
     )

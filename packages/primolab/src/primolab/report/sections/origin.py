@@ -26,7 +26,7 @@ def section(run: RunView) -> Section:
         for name, table in tables.items()
     }
     blocks: list[Block] = [
-        Text(f"The run {origin.name}, written on {origin.written:%Y-%m-%d at %H:%M} UTC.")
+        Text(f"The run {origin.name} was written on {origin.written:%Y-%m-%d at %H:%M} UTC.")
     ]
     if files:
         blocks.append(Table(TextTable(["File", "SHA-256"], files[:MAX_FILES], labels=2)))
@@ -46,4 +46,4 @@ def section(run: RunView) -> Section:
                 "Run that script again."
             )
         )
-    return Section("What this is", blocks)
+    return Section("How this run was made", blocks)

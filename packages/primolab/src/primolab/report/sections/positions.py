@@ -43,7 +43,7 @@ def section(run: RunView) -> Section:
         )
     said = caption(
         run.whose_holdings,
-        "Each holding at the close, in percent of its account. A short is negative.",
+        "Each holding is shown at the close, in percent of its account. A short is negative.",
         timeline.how_merged(),
     )
     return Section("Positions", [said, Chart("positions", chart)])

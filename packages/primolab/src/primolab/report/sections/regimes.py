@@ -11,8 +11,8 @@ from qtcore.evaluation.metrics import sharpe_ratio
 
 FEWEST_MONTHS = 4
 MEANINGS = {
-    "Return": "The mean over those months, in percent a month.",
-    "Sharpe": "Of the bars in those months, annualised.",
+    "Return": "The mean monthly return in those months.",
+    "Sharpe": "The annualised Sharpe ratio in those months.",
 }
 
 
@@ -38,9 +38,10 @@ def section(run: RunView) -> Section | None:
         rows.append([regime, f"{chosen.sum():,}", *means, *sharpes])
     header = ["Market", "Months", *(f"{one}, {name}" for one in MEANINGS for name in run.leading)]
     said = caption(
-        "The market is the equal-weighted mean of the study's tickers. A month is volatile if the "
-        "market's mean squared return is above the median month's, and rising if it gained. Months "
-        "are sorted with hindsight, so this describes the result and is no rule to trade on.",
+        "The market is the equal-weighted mean of the study's tickers. A month is volatile if "
+        "the market's mean squared return is above the median month's, and rising if it gained. "
+        "The months are classified with hindsight, so this table describes the result and is not "
+        "a trading rule.",
         run.averaged,
     )
-    return Section("In which markets", [said, Table(TextTable(header, rows), MEANINGS)])
+    return Section("Market regimes", [said, Table(TextTable(header, rows), MEANINGS)])

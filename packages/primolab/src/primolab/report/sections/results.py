@@ -12,7 +12,7 @@ def section(run: RunView) -> Section:
     on_average = " on average" if np.ptp(rates) else ""
     said = caption(
         run.averaged,
-        "Brackets give the seeds' range." * (metrics["seed"].nunique() > 1),
+        "Brackets give the range over the seeds." * (metrics["seed"].nunique() > 1),
         f"The risk-free rate is {100 * rates.mean():.3g}%{on_average}.",
     )
     return Section("Results", [said, Table(metrics_table(metrics), meanings_of(MAIN_MEASURES))])

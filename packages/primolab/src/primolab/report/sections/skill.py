@@ -11,14 +11,19 @@ from primolab.report.view import RunView
 from qtcore.evaluation.regression import regress
 from qtcore.execution.backtesting import CASH
 
-ERRORS = "After ± stands the standard error. A figure within two of them from zero may be chance."
+ERRORS = (
+    "The number after ± is the standard error. A figure within two standard errors of zero may "
+    "be due to chance."
+)
 
 
 def section(run: RunView) -> Section:
     outcomes, metrics = run.outcomes, run.results.metrics
     benchmark = outcomes.benchmark or "the equal-weighted mean of the tickers"
     others = metrics[metrics["strategy"].isin(set(run.contestants) - {outcomes.benchmark})]
-    blocks: list[Block] = [caption(f"Against {benchmark}.", ERRORS, run.averaged)]
+    blocks: list[Block] = [
+        caption(f"These figures are measured against {benchmark}.", ERRORS, run.averaged)
+    ]
     if len(others):
         blocks.append(
             Table(metrics_table(others, RELATIVE_MEASURES), meanings_of(RELATIVE_MEASURES))
@@ -66,7 +71,8 @@ def _against_factors(run: RunView, factors: pd.DataFrame) -> list[Block]:
     ]
     periods = "weeks" if run.outcomes.study.market.interval == "1w" else "sessions"
     said = caption(
-        f"Against all the factors at once, over the {factors['periods'].iloc[0]:,} {periods} "
-        "that they cover. This alpha is the return that none of them explains."
+        "The returns are regressed on all the factors at once, over the "
+        f"{factors['periods'].iloc[0]:,} {periods} that they cover. This alpha is the return that "
+        "none of them explains."
     )
     return [said, Table(TextTable(["", *run.leading], rows))]

@@ -20,7 +20,7 @@ def section(run: RunView) -> Section:
     figures = [_figure(run, ticker, trades[trades["ticker"] == ticker]) for ticker in tickers]
     said = caption(
         run.whose_holdings,
-        "A marker stands at the fill price, and grows with the order.",
+        "Each marker is at the fill price, and its size shows the size of the order.",
         "Prices and shares are adjusted for splits and dividends." * run.outcomes.study.data.adjust,
         run.timeline.how_merged(
             "the last close, the summed volume, and the fills at their mean price"

@@ -33,17 +33,23 @@ ACTION_SHARE = "share_"
 CURVES = {
     "reward": "Training reward",
     "validation_sharpe": "Validation Sharpe ratio",
-    "monitored_sharpe": "Test Sharpe ratio, watched only",
+    "monitored_sharpe": "Test Sharpe ratio (not used to select)",
 }
 PERIODS = {"train_sharpe": "Training", "validation_sharpe": "Validation", "sharpe": "Test"}
 STEPS = {"title": {"text": "Training steps"}}
-SHARE = {"Share": "The input's part in the model's decisions in training, as a mean over models."}
+SHARE = {
+    "Share": "How much the input drives the decisions in the training period, as a mean over the "
+    "models."
+}
 
 
 def section(run: RunView) -> Section | None:
     blocks = [*_before_and_after(run), *_curves(run)]
     if (inputs := inputs_table(run.training.input_shares)).rows:
-        blocks += [caption("What the models rely on."), Table(inputs, SHARE)]
+        blocks += [
+            caption("These are the inputs that the models rely on most."),
+            Table(inputs, SHARE),
+        ]
     return Section("Whether training worked", blocks) if blocks else None
 
 
@@ -58,9 +64,10 @@ def _before_and_after(run: RunView) -> list[Block]:
         traces.append(_of_model(run, periods, sharpes, seed, fold))
     traces.append(line(periods, models.mean(), "mean", INK, width=3) | {"mode": "lines+markers"})
     said = caption(
-        f"A line for each seed and fold of {run.subject}: its Sharpe ratio after costs on the days "
-        f"that it learned from (the last {FIT_BARS:,} bars at most), and on the test days that it "
-        "traded. A steep fall means that it learned noise, though a short test is noisy too.",
+        f"Each line is one seed and fold of {run.subject}. It shows the Sharpe ratio after costs "
+        f"on the days that it learned from (the last {FIT_BARS:,} bars at most), and on the test "
+        "days that it traded. A steep fall means that it learned noise, though a short test is "
+        "noisy too.",
         "Figures are means over the tickers' accounts." * run.per_ticker,
     )
     chart = figure(
@@ -92,9 +99,10 @@ def _curves(run: RunView) -> list[Block]:
     if own.columns.str.startswith(ACTION_SHARE).any():
         charts.append(Chart("actions", _action_mix(own)))
     said = caption(
-        f"While the models trained, with a line for each seed and fold of {run.subject}, and a "
-        "dashed mean for each other strategy. An agent's reward is in units of the market's "
-        "volatility. A model that found no evidence to train on has no line."
+        f"These are the learning curves, with a line for each seed and fold of {run.subject}, and "
+        "a dashed line for the mean of each other strategy. An agent's reward is in units of the "
+        "market's volatility. A model that found no evidence of an edge was not trained, and has "
+        "no line."
     )
     return [said, *charts] if charts else []
 
