@@ -40,7 +40,7 @@ def run(
         bool,
         typer.Option(
             "--refit",
-            help="Also train agents on all the data up to the last bar, for `primo decide`.",
+            help="Also train agents on data up to the last bar, for `primo decide`.",
         ),
     ] = False,
     workers: Workers = None,
@@ -129,9 +129,11 @@ def plant(
     study: StudyFile,
     out: Out,
     feature: Annotated[str, typer.Option(help="The column that is to predict returns.")],
-    ic: Annotated[float, typer.Option(help="Its correlation with the next bar's return.")],
+    ic: Annotated[
+        float, typer.Option(help="The feature's correlation with the next bar's return.")
+    ],
     half_life: Annotated[
-        float, typer.Option(help="Bars in which the drift halves. With 0 it lasts one bar.")
+        float, typer.Option(help="The half-life of the edge, in bars. With 0, it lasts one bar.")
     ] = 0,
     seed: Annotated[int, typer.Option(help="The seed with which the scores are shuffled.")] = 0,
     force: Force = False,

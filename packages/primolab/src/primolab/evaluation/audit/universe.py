@@ -40,8 +40,9 @@ def _members_without_prices(
     if priced.sum() < member.sum():
         yield Remark(
             "members without prices",
-            f"The study has no prices for {len(absent):,} of its {member.any(axis=0).sum():,} "
-            f"members{f' ({listing(absent)})' * bool(len(absent))}, and has "
-            f"{priced.sum() / member.sum():.1%} of the members' bars. Companies that failed or "
-            "were bought are often the ones missing, so some survivorship bias may remain.",
+            f"The study leaves out, or has no prices for, {len(absent):,} of its "
+            f"{member.any(axis=0).sum():,} members{f' ({listing(absent)})' * bool(len(absent))}, "
+            f"and has {priced.sum() / member.sum():.1%} of the members' bars. Companies that "
+            "failed or were bought are often the ones missing, so some survivorship bias may "
+            "remain.",
         )
