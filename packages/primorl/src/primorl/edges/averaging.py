@@ -10,7 +10,6 @@ from functools import cache
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import logsumexp
 
 from qtcore.arrays import Floats
 
@@ -64,7 +63,7 @@ def average_models(
         if sum(next(iter(beam.values()))) < max(scores.values()) - NEGLIGIBLE:
             break
 
-    total = logsumexp(list(scores.values()))
+    total = np.logaddexp.reduce(list(scores.values()))
     weights, inclusion = np.zeros((2, len(units)))
     for chosen, score in scores.items():
         probability, places = np.exp(score - total), list(chosen)

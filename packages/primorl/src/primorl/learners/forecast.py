@@ -4,7 +4,6 @@ from typing import Literal
 
 import numpy as np
 from pydantic import Field, PositiveInt
-from scipy.ndimage import uniform_filter1d
 
 from primorl.learner import Model, Seeds, Training
 from primorl.learners.linear import LinearLearner, LinearModel
@@ -47,6 +46,8 @@ def _at_horizons(inputs: Floats, next_bar: Floats, traded: Flags, horizons: list
 
     They are fitted to the one-bar forecasts that followed, which are far less noisy than returns.
     """
+    from scipy.ndimage import uniform_filter1d  # slow to load, and no decision needs it
+
     ahead = [
         uniform_filter1d(next_bar, bars, axis=0, mode="constant", origin=-(bars // 2))[traded]
         for bars in sorted(horizons)

@@ -1,7 +1,6 @@
 """Find the pace at which given views earn the best Sharpe ratio after costs."""
 
 import numpy as np
-from scipy.optimize import differential_evolution
 
 from primorl.portfolio.practice import WINDOW, Practice
 from primorl.portfolio.rule import Pace
@@ -21,6 +20,8 @@ def tune_pace(practice: Practice, expected: Floats) -> Pace:
 
     Paces are judged by these returns and not by those that came, so that luck picks nothing.
     """
+    from scipy.optimize import differential_evolution  # slow to load, and no decision needs it
+
     bars, tickers = expected.shape
     count = min(max(CELLS // (tickers * WINDOW), MIN_WINDOWS), -(-bars // WINDOW))
     rows = practice.windows((np.arange(count)[None] + 0.5) / count)

@@ -3,20 +3,19 @@
 import json
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import pandas as pd
 from gymnasium import spaces
-from stable_baselines3.common.policies import BasePolicy
 
 from primorl.envs.catalogue import market_rules
 from primorl.learner import Model, mean_trader
-from primorl.learners.networks import load_weights, save_weights
-from primorl.learners.sb3.algorithms import make_policy
-from primorl.learners.sb3.policies import likeliest_actions
+from primorl.learners.networks import read_weights, save_weights, set_weights
 from primorl.learners.sb3.settings import SETTINGS, AgentSettings
+from primorl.learners.sb3.views import ViewNetwork
 from primorl.migrations import market_of_format_1, settings_of_format_1
 from primorl.portfolio.plan import Plan
 from qtcore.arrays import Floats
@@ -27,9 +26,30 @@ from qtcore.errors import InputError
 from qtcore.execution.backtesting import Trader
 from qtcore.execution.ledger import Ledger
 
+if TYPE_CHECKING:
+    from stable_baselines3.common.policies import BasePolicy
+
 FORMAT_VERSION = 2
 DESCRIPTION = "agent.json"
-CHUNK = 8_192  # decisions that go through the network at once
+
+
+@dataclass(frozen=True)
+class StoredPolicy:
+    """A policy's weights. Only an agent that needs torch's own network pays for importing it."""
+
+    weights: dict[str, np.ndarray]
+    shape: dict[str, Any]  # the arguments of `make_policy`
+
+    def state_dict(self) -> dict[str, np.ndarray]:
+        return self.weights
+
+    @cached_property
+    def built(self) -> "BasePolicy":
+        from primorl.learners.sb3.algorithms import make_policy
+
+        policy = make_policy(**self.shape)
+        set_weights(policy, self.weights)
+        return policy.eval()
 
 
 @dataclass(frozen=True)
@@ -40,6 +60,8 @@ class Agent(Model):
     ----------
     policy
         The neural network.
+    network
+        The same, or its weights until the network is first needed.
     settings
         The keys of [agent] that it was trained with.
     rules
@@ -55,7 +77,7 @@ class Agent(Model):
         The reason why the agent holds the benchmark, or None if it trades on its own.
     """
 
-    policy: BasePolicy
+    network: "BasePolicy | StoredPolicy"
     settings: AgentSettings
     rules: Rules
     scaling: Scaling
@@ -63,6 +85,10 @@ class Agent(Model):
     plan: Plan | None = None
     curve: pd.DataFrame | None = field(default=None, compare=False)
     input_shares: pd.Series | None = field(default=None, compare=False)
+
+    @property
+    def policy(self) -> "BasePolicy":
+        return self.network.built if isinstance(self.network, StoredPolicy) else self.network
 
     @property
     def restrained(self) -> str | None:
@@ -86,6 +112,8 @@ class Agent(Model):
         ndarray
             The likeliest action for each.
         """
+        from primorl.learners.sb3.policies import likeliest_actions
+
         return likeliest_actions(self.policy, observations)
 
     def view(self, inputs: Floats) -> Floats:
@@ -101,9 +129,7 @@ class Agent(Model):
         ndarray
             (..., 1). The policy's action, minus its action when all inputs are 0.
         """
-        rows = inputs.reshape(-1, inputs.shape[-1])
-        parts = [self.act(rows[start : start + CHUNK]) for start in range(0, len(rows), CHUNK)]
-        return (np.concatenate(parts) - self.act(0 * rows[:1])).reshape(*inputs.shape[:-1], 1)
+        return ViewNetwork(self.network.state_dict())(inputs)
 
     def trader(self, panel: Panel) -> Trader:
         return self.plan.trader(panel, self.view) if self.plan else ensemble_trader([self], panel)
@@ -165,11 +191,15 @@ class Agent(Model):
             scaling, tickers = Scaling.model_validate(stored["scaling"]), stored["tickers"]
             plan = stored.get("plan") and Plan.model_validate(stored["plan"])
             inputs = plan.inputs if plan else ()
-            policy = make_policy(settings, rules, len(tickers), len(scaling.mean), inputs)
-        except (ValueError, KeyError) as error:
+            shape = {"tickers": len(tickers), "columns": len(scaling.mean), "inputs": inputs}
+            shape |= {"settings": settings, "rules": rules}
+            stored = StoredPolicy(read_weights(folder), shape)
+            if inputs and ViewNetwork(stored.weights).sizes != [len(inputs), *settings.hidden]:
+                raise ValueError("its weights are those of another network")
+            network = stored if plan else stored.built
+        except (ValueError, KeyError, RuntimeError) as error:
             raise InputError(f"The agent in {folder} cannot be opened: {error}") from None
-        load_weights(policy, folder)
-        return cls(policy.eval(), settings, rules, scaling, tickers, plan)
+        return cls(network, settings, rules, scaling, tickers, plan)
 
 
 def ensemble_trader(agents: Sequence[Agent], panel: Panel) -> Trader:

@@ -1,10 +1,11 @@
-"""Stable-Baselines3's algorithms as learners. They import torch only once they train or load."""
+"""Stable-Baselines3's algorithms as learners. They import torch only once they need it."""
 
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, ClassVar, Self, cast
 
 from primorl.learner import Learner, Model, Training
+from primorl.learners.sb3.agent import Agent, ensemble_trader
 from primorl.learners.sb3.presets import defaults_in
 from primorl.learners.sb3.settings import (
     A2CSettings,
@@ -32,13 +33,9 @@ class SB3Learner(AgentSettings, Learner):
         return train_agent(training, self, seed, validation=validation)
 
     def load(self, folder: Path) -> Model:
-        from primorl.learners.sb3.agent import Agent
-
         return Agent.load(folder)
 
     def ensemble(self, models: Sequence[Model], panel: Panel) -> Trader:
-        from primorl.learners.sb3.agent import Agent, ensemble_trader
-
         return ensemble_trader(cast(Sequence[Agent], models), panel)
 
     @property
