@@ -193,3 +193,13 @@ def test_an_unfilled_order_ends_with_the_membership():
     panel = rules.build_panel(prices, universe=pd.DataFrame(spells)).between(days[1])
     record = backtest(panel, rules, follow(lambda history: None if history.step else [1]))
     assert record.shares[:, 0].tolist() == [10, 20, 10, 0, 0, 0, 0]
+
+
+def test_a_signal_that_turns_back_calls_off_a_sale_that_is_still_filling():
+    def out_for_one_bar(history):
+        out = np.array([history.step == 4])
+        return strategies.in_or_out(history, buy=~out, sell=out)
+
+    prices = prices_of(A=[10] * 9).assign(volume=250)
+    record = run(out_for_one_bar, prices, first=1, cash=1_000, cost_bps=0, max_volume_share=0.1)
+    assert record.shares[:, 0].tolist() == [25, 50, 75, 100, 75, 100, 100, 100]

@@ -184,7 +184,8 @@ def mean_variance() -> Strategy:
 
 def in_or_out(history: History, buy: Flags, sell: Flags) -> Floats:
     """Weights that give a ticker its equal part on entry, and leave it alone until the exit."""
-    enters = buy & history.listed & (history.weights == 0)
+    # A ticker that is still being sold counts as out, so that a new signal calls the sale off.
+    enters = buy & history.listed & ((history.weights == 0) | (history.pending == 0))
     return np.where(enters, _equal_part(history), np.where(sell, 0.0, np.nan))
 
 
