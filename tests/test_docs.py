@@ -142,7 +142,9 @@ def test_the_references_examples_run(users_folder, tmp_path, monkeypatch):
         exec(doctest.script_from_examples(text), packages | {"np": np})
 
 
-@pytest.mark.parametrize("page", PAGES + REFERENCE, ids=lambda page: page.stem)
+@pytest.mark.parametrize(
+    "page", [*PAGES, *REFERENCE, ROOT / "CONTRIBUTING.md"], ids=lambda page: page.stem
+)
 def test_studies_are_valid_and_links_lead_somewhere(page):
     for _, text in blocks(page, "toml"):
         tables = tomllib.loads(text)
