@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from primolab.evaluation.entries import Entry, make_entries
+from primolab.evaluation.backtests import Entry, make_entries
 from primolab.store.manifest import Manifest
 from primolab.store.saved import SavedRun
 from primolab.study.definition import parse_study

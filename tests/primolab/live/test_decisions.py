@@ -8,7 +8,7 @@ from hypothesis import assume, given
 from hypothesis import strategies as st
 
 from primolab import Desk, backtest_run, decide, load_study
-from primolab.evaluation.entries import make_entries
+from primolab.evaluation.backtests import make_entries
 from primolab.live import session as latest
 from primolab.live.holdings import share_cash
 from primolab.store.manifest import Manifest

@@ -70,4 +70,6 @@ def test_a_shift_or_a_feed_that_falls_silent_is_drift(mean, deviation, drifted):
     ]
     (row,) = drift_table(training, seen).itertuples()
     assert row.drifted == drifted
-    assert (row.shift, row.spread) == pytest.approx((mean, np.hypot(mean, deviation)), abs=0.25)
+    assert (row.shift, row.rms_distance) == pytest.approx(
+        (mean, np.hypot(mean, deviation)), abs=0.25
+    )

@@ -55,25 +55,25 @@ def finetune(
     Parameters
     ----------
     data
-        Files, folders of files, records, or a table of records.
+        Instruction data, as files, folders of files, records or a DataFrame of records.
     model
         The base model's hub name or folder.
     out
         The folder to write.
     recipe
-        A recipe, its TOML file or its name. By default the paper's on a GPU, and "cpu" elsewhere.
-        An encoder takes a `ReaderRecipe` or its file.
+        A `Recipe`, its TOML file or its name. The default is the paper's on a GPU, and "cpu"
+        elsewhere. An encoder takes a `ReaderRecipe` or its file.
     force
-        Replace an earlier adapter.
+        Replace an earlier model in `out`.
     schema
-        The schema that the data must have. By default, the one in its instruction.
+        The schema that the data must have. The default is the one in its instruction.
     anonymise
         Replace each ticker and its company's names. The model then scores in the same way.
 
     Returns
     -------
     ModelCard
-        What the adapter was trained on, and its validation figures.
+        What the model was trained on, and its validation figures.
     """
     out = Path(out).resolve()
     refuse_loss(out, force, ADAPTER_FILES)

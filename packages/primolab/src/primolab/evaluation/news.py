@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from primolab.evaluation.entries import Entry
+from primolab.evaluation.backtests import Entry
 from primolab.evaluation.evidence import Evidence, describe_edge
 from primolab.evaluation.outcomes import Outcomes
 from primolab.evaluation.study_signals import (

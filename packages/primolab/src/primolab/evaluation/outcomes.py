@@ -8,7 +8,7 @@ from typing import Literal
 import numpy as np
 import pandas as pd
 
-from primolab.evaluation.entries import Entry
+from primolab.evaluation.backtests import Entry
 from primolab.study.definition import Study
 from primolab.study.lineup import Role
 from qtcore.arrays import Floats

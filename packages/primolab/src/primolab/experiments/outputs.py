@@ -10,9 +10,9 @@ from pathlib import Path
 import pandas as pd
 
 from primolab.evaluation.audit import audit_inputs
+from primolab.evaluation.backtests import Entry, make_entries
 from primolab.evaluation.breakdowns import factors_table, folds_table, years_table
 from primolab.evaluation.comparisons import compare
-from primolab.evaluation.entries import Entry, make_entries
 from primolab.evaluation.finished import FinishedRun, earlier_tries
 from primolab.evaluation.news import EntryMaker, weigh_news
 from primolab.evaluation.outcomes import Outcomes

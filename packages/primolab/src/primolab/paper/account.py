@@ -81,14 +81,14 @@ def move_account(
     seed: int | None = None,
     extensions: Extensions | None = None,
 ) -> None:
-    """Let another run make an account's decisions from its next step on.
+    """Let another run make a paper account's decisions, from its next step on.
 
     Parameters
     ----------
     account
         The account's folder.
     run
-        A run with the same exchange, bars and kind of accounts.
+        The folder of a run with the same exchange, fills, bars and set of accounts.
     strategy, seed, extensions
         As for `start_account`.
     """

@@ -41,7 +41,7 @@ class Book:
 
     def shares(self, marks: Marks) -> Floats:
         """The holdings (N,) in the shares of a panel."""
-        return marks.spread(self.held["shares"] * marks.factors(self.held))
+        return marks.align(self.held["shares"] * marks.factors(self.held))
 
 
 def cash_after(cash: Mapping[str, float], fills: pd.DataFrame) -> dict[str, float]:

@@ -8,9 +8,17 @@ from qtcore.data.panel import Panel
 # For each input, its mean and its mean square over the tickers, at each of some decisions.
 Moments = dict[str, list[list[float]]]
 
-COLUMNS = ["input", "training_mean", "training_deviation", "mean", "shift", "spread", "drifted"]
-# Less is no drift, however unusual: in standard deviations of training, and as their ratio.
-NOTABLE_SHIFT, NOTABLE_SPREAD = 0.5, 2.0
+COLUMNS = [
+    "input",
+    "training_mean",
+    "training_deviation",
+    "mean",
+    "shift",
+    "rms_distance",
+    "drifted",
+]
+# A smaller change is no drift, however unusual. Both are in standard deviations of training.
+NOTABLE_SHIFT, NOTABLE_DISTANCE = 0.5, 2.0
 FEWEST_DECISIONS = 5
 
 
@@ -33,9 +41,9 @@ def moments_of(panel: Panel) -> Moments:
 def drift_table(training: Moments, decisions: list[Moments]) -> pd.DataFrame:
     """One row for each input that varied in training and was seen since.
 
-    `shift` is the change of its mean in standard deviations of training, and `spread` its root
-    mean square distance from training's mean, in the same unit. It has `drifted` if either is
-    notable, and beyond that of every stretch of training that is as long.
+    `shift` is the change in its mean, and `rms_distance` is its root mean square distance from the
+    training mean. Both are in standard deviations of training. It has `drifted` if either is
+    notable, and more extreme than in any equally long part of the training period.
     """
     rows = []
     for name, days in training.items():
@@ -48,12 +56,12 @@ def drift_table(training: Moments, decisions: list[Moments]) -> pd.DataFrame:
         stretches = pd.DataFrame(days).rolling(min(len(seen), len(days))).mean().dropna()
         means, squares = np.vstack([stretches, seen.mean(axis=0)]).T
         shifts = (means - mean) / variance**0.5
-        spreads = np.sqrt((squares - 2 * mean * means + mean**2).clip(0) / variance)
+        distances = np.sqrt((squares - 2 * mean * means + mean**2).clip(0) / variance)
         usual = (
             min(-NOTABLE_SHIFT, *shifts[:-1]) <= shifts[-1] <= max(NOTABLE_SHIFT, *shifts[:-1])
-            and min(1 / NOTABLE_SPREAD, *spreads[:-1]) <= spreads[-1]
-            and spreads[-1] <= max(NOTABLE_SPREAD, *spreads[:-1])
+            and min(1 / NOTABLE_DISTANCE, *distances[:-1]) <= distances[-1]
+            and distances[-1] <= max(NOTABLE_DISTANCE, *distances[:-1])
         )
         drifted = not usual and len(seen) >= FEWEST_DECISIONS
-        rows.append([name, mean, variance**0.5, means[-1], shifts[-1], spreads[-1], drifted])
+        rows.append([name, mean, variance**0.5, means[-1], shifts[-1], distances[-1], drifted])
     return pd.DataFrame(rows, columns=COLUMNS)

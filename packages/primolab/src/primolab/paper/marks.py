@@ -60,7 +60,7 @@ class Marks:
             )
         return factors.fillna(1)
 
-    def spread(self, amounts: pd.Series) -> Floats:
+    def align(self, amounts: pd.Series) -> Floats:
         """Amounts by ticker, in the order of the panel's tickers."""
         return amounts.reindex(self.tickers, fill_value=0).to_numpy(float, copy=True)
 

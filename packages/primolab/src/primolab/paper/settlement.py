@@ -89,7 +89,7 @@ def _stepped(
     book: Book, orders: pd.DataFrame, ledgers: dict[str, Ledger], marks: Marks, row: int
 ) -> Book:
     """The book after one step of each account's ledger, in the real shares of that bar."""
-    shares, wanted = book.shares(marks), marks.spread(orders["wanted"] * marks.factors(orders))
+    shares, wanted = book.shares(marks), marks.align(orders["wanted"] * marks.factors(orders))
     # The ledger lets an order off its lots and its band only if it closes a position exactly.
     wanted = np.where(np.isclose(wanted, -shares, rtol=1e-9, atol=0), -shares, wanted)
     after, cash, interest = np.zeros((4, len(shares))), {}, {}

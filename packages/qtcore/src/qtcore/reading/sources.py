@@ -34,9 +34,8 @@ def _read_parquet(path: Path, options: ReadingOptions) -> Iterator[RawTable]:
 
 
 def _read_hdf5(path: Path, options: ReadingOptions) -> Iterator[RawTable]:
-    from qtcore.reading.formats.hdf5 import (
-        read_hdf5,  # Most runs need no h5py, which is slow to load.
-    )
+    # Most runs need no h5py, which is slow to load.
+    from qtcore.reading.formats.hdf5 import read_hdf5
 
     return read_hdf5(path, options)
 

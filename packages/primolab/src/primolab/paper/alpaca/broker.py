@@ -49,7 +49,7 @@ class AlpacaBroker(Broker):
         query = f"{TICKETS} WHERE session BETWEEN ? AND ? AND filled != 0 ORDER BY id"
         fills = self._journal.table(query, first, marks.sessions[row])
         fills = fills.assign(paid=fills["filled"] * fills["price"]).groupby("ticker")
-        traded, paid = (marks.spread(fills[name].sum()) for name in ("filled", "paid"))
+        traded, paid = (marks.align(fills[name].sum()) for name in ("filled", "paid"))
         splits = splits_in(panel.adjustment[row])
         unit = panel.adjustment[row] / splits
         price = np.divide(paid, traded, out=np.zeros(len(paid)), where=traded != 0)
@@ -78,7 +78,7 @@ class AlpacaBroker(Broker):
             )
         own = [found.pop(alpaca_symbol(name), Holding(0, np.nan)) for name in marks.tickers]
         theirs, quotes = np.array(own, float).T
-        ours, others = marks.spread(book.held["shares"]), {s: h.shares for s, h in found.items()}
+        ours, others = marks.align(book.held["shares"]), {s: h.shares for s, h in found.items()}
         pairs = dict(zip(marks.tickers, zip(ours, theirs, strict=True), strict=True))
         pairs |= {s: (book.others.get(s, 0), others.get(s, 0)) for s in book.others | others}
         differences = [
@@ -97,7 +97,7 @@ class AlpacaBroker(Broker):
         return [f"Alpaca's positions were accepted: {some(differences)}."]
 
     def sendable(self, orders: pd.DataFrame, book: Book, marks: Marks) -> pd.DataFrame:
-        held = marks.spread(book.held["shares"])
+        held = marks.align(book.held["shares"])
         # The two counts differ only by a split that Alpaca has made and the prices do not show.
         in_one = (held / orders["held"]).where(held != 0, 1)
         price, target = orders["last_price"] / in_one, (orders["held"] + orders["shares"]) * in_one
@@ -118,7 +118,7 @@ class AlpacaBroker(Broker):
 
 def _counted(book: Book, marks: Marks) -> Floats:
     """The holdings (N,) after the splits that the prices show."""
-    return marks.spread(book.held["shares"] * splits_in(marks.factors(book.held).to_numpy()))
+    return marks.align(book.held["shares"] * splits_in(marks.factors(book.held).to_numpy()))
 
 
 def _accepted(book: Book, theirs: Floats, quotes: Floats, marks: Marks) -> Book:

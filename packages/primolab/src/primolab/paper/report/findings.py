@@ -70,7 +70,8 @@ def describe_drift(drift: pd.DataFrame, decisions: int) -> str:
             f"It takes {FEWEST_DECISIONS} decisions by one run to tell whether inputs have drifted."
         )
     drifted = [
-        f"{row.input} (mean {row.shift:+z.1f} standard deviations, spread {row.spread:.1f} times)"
+        f"{row.input} (in standard deviations, its mean moved by {row.shift:+z.1f} and its "
+        f"root mean square distance is {row.rms_distance:.1f})"
         for row in drift[drift["drifted"]].itertuples()
     ]
     if drifted:

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from primolab.evaluation.entries import make_entries
+from primolab.evaluation.backtests import make_entries
 from primolab.evaluation.outcomes import BUY_AND_HOLD
 from primolab.evaluation.results import Results
 from primolab.experiments.outputs import write_results

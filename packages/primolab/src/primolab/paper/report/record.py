@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from primolab.evaluation.entries import Entry
+from primolab.evaluation.backtests import Entry
 from primolab.paper.books import CLOSE, read_closes, shares_worth
 from primolab.paper.journal import Journal
 from primolab.paper.marks import Marks

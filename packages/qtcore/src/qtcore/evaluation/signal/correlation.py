@@ -11,7 +11,7 @@ from qtcore.evaluation.signal.returns import trailing_sum
 from qtcore.evaluation.statistics import LEVEL, MIN_BARS, POWER
 
 OUTLYING_SHARE = 0.001
-# Fewer tickers cannot show how much of a result lies in the luck of which tickers they are.
+# With fewer tickers than this, a standard error cannot be clustered by ticker.
 ENOUGH_TICKERS = 20
 ROUNDING = 1e-7
 
@@ -24,7 +24,7 @@ class Score(NamedTuple):
 
     @classmethod
     def of(cls, raw: Floats, counted: Flags) -> Self:
-        """Tame the outliers of `raw`, which is NaN without a score, and centre it.
+        """Winsorise `raw`, which is NaN without a score, and centre it.
 
         The centre is the mean so far. The mean of the whole sample would tell a slow feature
         where it is going, and so would predict returns where the feature follows the price.
@@ -34,7 +34,7 @@ class Score(NamedTuple):
         given: Floats = raw[observed].astype(np.float64)
         if len(given) and given.min() < given.max():
             # Starting from the first score keeps the sums exact for a feature with a large level.
-            given = _tamed(given)
+            given = _winsorised(given)
             values[observed] = given - given[0]
             counts = np.maximum(observed.sum(axis=1).cumsum(), 1)
             values -= observed * (values.sum(axis=1).cumsum() / counts)[:, None]
@@ -114,8 +114,8 @@ def correlate(score: Score, target: Target) -> Estimate:
     by_bar, by_ticker = terms.sum(axis=1), terms.sum(axis=0)
     value, variance = float(by_bar.sum()), float(by_bar @ by_bar)
     if (tickers := np.count_nonzero(weights)) >= ENOUGH_TICKERS:
-        # Tickers differ in their mean returns, which a slow score can match by chance. So the
-        # largest counts of the variances from clustering by bar, by ticker and both ways.
+        # Tickers differ in their mean returns, which a slow score can match by chance. So take the
+        # largest of the variances from clustering by bar, by ticker and both ways.
         unexpected = by_ticker - value * weights / weights.sum()
         of_tickers = float(unexpected @ unexpected) * tickers / (tickers - 1)
         variance = max(variance, of_tickers, variance + of_tickers - float(np.vdot(terms, terms)))
@@ -130,7 +130,7 @@ def compare_scores(ours: Score, theirs: Score, target: Target) -> tuple[float, f
     first, second = (correlate(side, target).value for side in sides)
     if math.isnan(first + second):
         return first, second, Estimate(math.nan, math.nan, int(shared.sum()), 0)
-    # Each is turned to face its own correlation, so that a score of risk can beat one of hope.
+    # Each takes the sign of its own correlation, so that only their strengths are compared.
     a, b = (
         math.copysign(1, own) * side.values / np.linalg.norm(side.values)
         for side, own in zip(sides, (first, second), strict=True)
@@ -140,8 +140,8 @@ def compare_scores(ours: Score, theirs: Score, target: Target) -> tuple[float, f
     return first, second, gap._replace(value=abs(first) - abs(second), error=gap.error * size)
 
 
-def _tamed(values: Floats) -> Floats:
-    """Pull in values that lie far beyond all but a few others, such as -999 for "missing"."""
+def _winsorised(values: Floats) -> Floats:
+    """Clip values that lie far beyond all but a few others, such as -999 for "missing"."""
     # Zeros are left out, or the scores of rare news would all be outliers.
     others = values[values != 0]
     few = math.ceil(OUTLYING_SHARE * len(others))

@@ -13,8 +13,8 @@ from qtcore.evaluation.signal.ranks import centred_ranks
 from qtcore.evaluation.signal.returns import Returns, shifted, trailing_sum
 from qtcore.evaluation.statistics import MIN_BARS
 
-# A correlation is a leak if it reaches IMPLAUSIBLE, and luck cannot have lifted it from GENEROUS.
-# Trading on GENEROUS every day in one ticker would already earn a Sharpe ratio above 2.
+# A correlation is a leak if it reaches IMPLAUSIBLE, and sampling error cannot have lifted it from
+# GENEROUS. Trading on that every day in one ticker would already earn a Sharpe ratio above 2.
 IMPLAUSIBLE, IMPLAUSIBLE_POOLED = 1 / 3, 0.2
 GENEROUS = 0.15
 FALSE_ALARMS = 0.005  # for each of the two searches
@@ -91,9 +91,8 @@ def _pooled(
     name: str, level: Floats, change: Floats, targets: list[Target], recent: Flags, errors: float
 ) -> Iterator[Leak]:
     given = np.isfinite(level) & (level != 0)
-    if (
-        len(np.unique(level[given][:POOLED_AT_MOST])) < 2
-    ):  # a flag, whose zeros are half its message
+    # In a column of 0 and 1, the zeros are observations too.
+    if len(np.unique(level[given][:POOLED_AT_MOST])) < 2:
         given = np.isfinite(level)
     for of_changes, values, used in ((False, level, given), (True, change, np.isfinite(change))):
         some = slice(None, None, int(used.sum()) // POOLED_AT_MOST + 1)
