@@ -136,7 +136,7 @@ def test_in_a_universe_only_members_count(market):
         universe = spells(SIM1=None, SIM2=leaves, GONE="2022-12-01", EARLIER="2021-01-04")
         findings, remarks = audit(market, after_split(market, 2), universe=universe)
         assert checks(findings) == flagged
-        assert "no prices for 1 of its 3 members (GONE)" in str(remarks)
+        assert "no prices for, 1 of its 3 members (GONE)" in str(remarks)
 
 
 def test_in_a_universe_only_the_whole_feeds_silence_is_a_finding(market):
