@@ -4,9 +4,11 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from stable_baselines3.common.vec_env import DummyVecEnv
 
 from primorl import Training, market_rules
 from primorl.learners.finrl import FinRL, _indicators, stock_trading_env
+from primorl.learners.finrl_env import FinRLVecEnv
 from qtcore import backtest, simulate_market
 
 pytest.importorskip("stockstats", reason="needs the finrl extra")
@@ -33,6 +35,30 @@ def test_our_ledger_equals_finrls_account_to_the_cent(tickers, cost_bps, seed):
         state = theirs.step(actions[day])[0]
         assert state[0] == pytest.approx(ours.cash[day], abs=0.005)
         assert state[1 + tickers : 1 + 2 * tickers] == ours.shares[day].tolist()
+
+
+@settings(max_examples=20)
+@given(st.integers(1, 5), st.sampled_from([0, 10]), st.integers(0, 999))
+def test_our_copy_of_finrls_environment_gives_its_observations_and_rewards(tickers, cost_bps, seed):
+    rules, random = market_rules(cost_bps=cost_bps), np.random.default_rng(seed)
+    close = random.uniform(50, 300, (12, tickers))
+    # A first indicator of 1 stops trading, and actions at their bounds tie for the cash.
+    columns = {name: random.integers(5, size=close.shape).astype(float) for name in "ab"}
+    actions = random.normal(size=(30, 1, tickers)).clip(-1, 1).astype(np.float32)
+    names = list("ABCDE"[:tickers])
+    theirs = DummyVecEnv([lambda: stock_trading_env(names, close, columns, rules)])
+    ours = FinRLVecEnv(close, columns, rules)
+    assert (ours.observation_space, ours.action_space) == (
+        theirs.observation_space,
+        theirs.action_space,
+    )
+    np.testing.assert_equal(ours.reset(), theirs.reset())
+    for action in actions:
+        (*found, [info]), (*expected, [their_info]) = ours.step(action), theirs.step(action)
+        np.testing.assert_equal(found, expected)
+        assert not their_info["TimeLimit.truncated"]
+        final = np.float32(their_info.get("terminal_observation", 0))
+        np.testing.assert_equal(info.get("terminal_observation", 0), final)
 
 
 def test_finrls_indicators_do_not_look_ahead():

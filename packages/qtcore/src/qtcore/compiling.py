@@ -3,4 +3,6 @@
 import numba
 
 kernel = numba.njit(cache=True, error_model="numpy")
+# Its sums may be taken in any order, so that they vectorise. NaN still spreads.
+vectorised = numba.njit(cache=True, error_model="numpy", fastmath={"contract", "reassoc"})
 inlined = numba.njit(inline="always", error_model="numpy")

@@ -43,8 +43,20 @@ class ShareOrders(ContinuousActions):
     def orders(self, actions: Any, ledger: Ledger, ready: Flags) -> Floats:
         self.check(actions, ledger)
         panel, rows = ledger.panel, ledger.accounts.row
-        shares = np.trunc(np.nan_to_num(actions).clip(-1, 1) * self.hmax).astype(np.float64)
-        return np.where(ready[rows], shares / panel.last_adjustment[panel.first + rows], 0.0)
+        adjustment = panel.last_adjustment[panel.first :]
+        return _share_orders(actions * self.hmax, self.hmax, ready, rows, adjustment)
+
+
+@kernel
+def _share_orders(
+    wanted: Floats, hmax: int, ready: Flags, row: Integers, adjustment: Floats
+) -> Floats:
+    orders = np.zeros(wanted.shape)
+    for account, ticker in np.ndindex(wanted.shape):
+        if ready[row[account], ticker] and not np.isnan(wanted[account, ticker]):
+            shares = np.trunc(min(max(wanted[account, ticker], -hmax), hmax))
+            orders[account, ticker] = shares / adjustment[row[account], ticker]
+    return orders
 
 
 @kernel

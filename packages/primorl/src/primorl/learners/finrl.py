@@ -1,13 +1,11 @@
-"""The paper's comparison: agents trained in FinRL's own environment, trading on our ledger.
+"""The paper's comparison: agents trained under FinRL's rules, trading on our ledger.
 
 They see what FinRL shows them: cash, prices, holdings and its eight indicators, unscaled and
 without news.
 """
 
-import contextlib
 import importlib
 import importlib.util
-import io
 import sys
 from dataclasses import dataclass
 from pathlib import Path
@@ -16,16 +14,19 @@ from typing import Any, ClassVar, Literal
 
 import numpy as np
 import pandas as pd
-from gymnasium import spaces
 from pydantic import PositiveInt
+from stable_baselines3.common.logger import Logger
 from stable_baselines3.common.policies import BasePolicy
 from stable_baselines3.common.utils import ConstantSchedule
 
 from primorl.learner import Learner, Model, Training
+from primorl.learners.finrl_env import HMAX, REWARD_SCALING, FinRLVecEnv, finrl_spaces
 from primorl.learners.networks import load_weights, read_weights, save_weights, small_network_mode
 from primorl.learners.sb3.algorithms import CLASSES
+from primorl.learners.sb3.compiled.learning import learn
 from primorl.learners.sb3.policies import likeliest_actions
 from primorl.learners.sb3.presets import PAPER
+from primorl.learners.sb3.watcher import Watcher
 from qtcore.arrays import Floats, Integers
 from qtcore.data.panel import Panel
 from qtcore.envs.rules import Rules
@@ -34,8 +35,7 @@ from qtcore.execution.backtesting import Trader
 from qtcore.execution.costs.base import BASIS_POINT
 from qtcore.execution.ledger import Ledger
 
-HMAX = 1_000
-REWARD_SCALING = 1e-4
+CHECKS = 20  # of the progress, and that the weights are still numbers
 ALGORITHMS = {"finrl-ppo": "ppo", "finrl-a2c": "a2c", "finrl-sac": "sac"}
 PAPER_OPTIONS = {
     "ppo": ("n_steps", "batch_size", "learning_rate", "ent_coef"),
@@ -56,7 +56,7 @@ def finrl_module(name: str) -> ModuleType:
 def stock_trading_env(
     tickers: list[str], close: Floats, columns: dict[str, Floats], rules: Rules, hmax: int = HMAX
 ) -> Any:
-    """FinRL's `StockTradingEnv` on (T, N) arrays, with the cash and the fee rate of `rules`."""
+    """FinRL's own `StockTradingEnv`, which `FinRLVecEnv` is tested and timed against."""
     days, width = close.shape
     day = np.arange(days).repeat(width)
     table = {"date": day, "tic": np.tile(tickers, days), "close": close.ravel()}
@@ -105,21 +105,21 @@ class FinRL(Learner):
         complete = self._complete_rows(panel)
         columns = {name: grid[complete] for name, grid in _indicators(panel).items()}
         close = panel.candles.close[complete]
-        env = stock_trading_env(panel.tickers, close, columns, training.rules)
+        env = FinRLVecEnv(close, columns, training.rules)
         paper = PAPER["primorl"][algorithm]
         options = {name: paper[name] for name in PAPER_OPTIONS[algorithm]}
-        with small_network_mode(), contextlib.redirect_stdout(io.StringIO()):
+        steps = self.finrl_steps or paper["steps"]
+        with small_network_mode():
             model = CLASSES[algorithm][0]("MlpPolicy", env, seed=seed, device="cpu", **options)
-            model.learn(self.finrl_steps or paper["steps"])
+            model.set_logger(Logger(None, []))
+            learn(model, steps, Watcher(steps, CHECKS, on_progress=training.on_progress))
         return _FinRLAgent(model.policy)
 
     def load(self, folder: Path) -> Model:
         algorithm = ALGORITHMS[self.algorithm]
         width = len(read_weights(folder)["actor.mu.bias" if algorithm == "sac" else "log_std"])
-        size = 1 + width * (2 + len(finrl_module("config").INDICATORS))
-        policy = CLASSES[algorithm][0].policy_aliases["MlpPolicy"](
-            spaces.Box(-np.inf, np.inf, (size,)), spaces.Box(-1, 1, (width,)), ConstantSchedule(0)
-        )
+        spaces = finrl_spaces(width, len(finrl_module("config").INDICATORS))
+        policy = CLASSES[algorithm][0].policy_aliases["MlpPolicy"](*spaces, ConstantSchedule(0))
         load_weights(policy, folder)
         return _FinRLAgent(policy)
 

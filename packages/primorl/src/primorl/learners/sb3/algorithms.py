@@ -122,6 +122,7 @@ def _adam(
                 if weights.grad is not None:
                     weights.detach().mul_(1 - group["lr"] * weight_decay)
 
+    optimizer.param_groups[0] |= {"l2": l2, "decay": weight_decay}  # for the compiled update
     if l2 and weight_decay:
         optimizer.register_step_pre_hook(decay)
     return optimizer

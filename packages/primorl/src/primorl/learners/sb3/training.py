@@ -1,4 +1,4 @@
-"""The one training loop: Stable-Baselines3's, watched from a callback."""
+"""Train an agent, and choose among its checkpoints."""
 
 import copy
 from dataclasses import replace
@@ -12,10 +12,11 @@ from primorl.learner import Training
 from primorl.learners.networks import small_network_mode
 from primorl.learners.sb3.agent import Agent
 from primorl.learners.sb3.algorithms import make_policy
+from primorl.learners.sb3.compiled.learning import learn
 from primorl.learners.sb3.freezing import freeze
 from primorl.learners.sb3.lessons import AccountLesson, Lesson, TickerLesson, credits_tickers
 from primorl.learners.sb3.settings import AgentSettings
-from primorl.learners.sb3.watcher import Watcher, refuse_diverged
+from primorl.learners.sb3.watcher import Watcher
 from primorl.portfolio.restraint import Periods, when_to_stop
 from qtcore.data.panel import Panel
 from qtcore.envs.observations import Scaling
@@ -156,11 +157,7 @@ def _learn(
     if monitor is not None:
         watcher.points.append({"steps": 0, "reward": np.nan})
         watcher.weights.append(copy.deepcopy(model.policy.state_dict()))
-    try:
-        model.learn(settings.steps * lesson.width, watcher, log_interval=None)  # type: ignore[arg-type]
-    except RuntimeError:  # torch cannot sample a discrete action from NaN
-        refuse_diverged(model.policy)
-        raise
+    learn(model, settings.steps * lesson.width, watcher)
     model.policy.set_training_mode(False)
     scaling, tickers = Scaling.fit(periods.early.panel), training.panel.tickers
     agent = lesson.agent(Agent(model.policy, settings, rules, scaling, tickers))

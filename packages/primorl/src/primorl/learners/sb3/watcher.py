@@ -9,6 +9,7 @@ import torch
 from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.policies import BasePolicy
 
+from qtcore.arrays import Floats
 from qtcore.errors import InputError
 
 
@@ -21,10 +22,10 @@ class Watcher(BaseCallback):
     def __init__(
         self,
         steps: int,
-        checkpoints: int,
-        width: int,
-        action_names: Sequence[str],
-        on_progress: Callable[[float], object] | None,
+        checkpoints: int = 1,
+        width: int = 1,
+        action_names: Sequence[str] = (),
+        on_progress: Callable[[float], object] | None = None,
     ) -> None:
         super().__init__()
         self.steps, self.width, self.on_progress = steps, width, on_progress
@@ -35,24 +36,30 @@ class Watcher(BaseCallback):
         self.weights: list[dict[str, torch.Tensor]] = []
 
     def _on_step(self) -> bool:
-        self.rewards.append(self.locals["rewards"].mean())
-        if self.choices.size:
-            chosen = self.locals["actions"].astype(int).ravel()
-            self.choices += np.bincount(chosen, minlength=self.choices.size)
+        self.note(self.locals["rewards"], self.locals["actions"])
         return True
 
     def _on_rollout_start(self) -> None:
-        # The weights have just been updated.
-        if self.num_timesteps / self.width >= self.due:
-            self.due += self.interval
-            self.checkpoint()
+        self.checkpoint_if_due()
 
     def _on_training_end(self) -> None:
         self.checkpoint()
 
+    def note(self, rewards: Floats, actions: Floats) -> None:
+        """Count a step, or a whole rollout."""
+        self.rewards.append(rewards.mean())
+        if self.choices.size:
+            self.choices += np.bincount(actions.astype(int).ravel(), minlength=self.choices.size)
+
+    def checkpoint_if_due(self) -> None:
+        """To be called when the weights have just been updated."""
+        if self.model.num_timesteps / self.width >= self.due:
+            self.due += self.interval
+            self.checkpoint()
+
     def checkpoint(self) -> None:
         refuse_diverged(self.model.policy)
-        steps = self.num_timesteps // self.width
+        steps = self.model.num_timesteps // self.width
         point = {"steps": steps, "reward": float(np.mean(self.rewards))}
         for name, count in zip(self.action_names, self.choices, strict=True):
             point[f"share_{name}"] = count / self.choices.sum()
