@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from qtcore.errors import InputError
+from qtcore.reading.cells.bar_ends import rows_known_at
 from qtcore.reading.cells.numbers import is_numeric
 from qtcore.reading.cells.tickers import subject_of_name, with_tickers
 from qtcore.reading.cells.times import read_stamps
@@ -55,8 +56,9 @@ def read_context(source: Source, **options: Any) -> pd.DataFrame:
 
 def _rows(table: RawTable, subject: str) -> pd.DataFrame:
     stamps = read_stamps(table, "available_at")
-    days = stamps.local
-    if key(str(stamps.column.name)) == "observationdate" and len(days) > 2 and days.day.max() == 1:
+    # FRED has called the column both of these.
+    days, dated = stamps.local, key(str(stamps.column.name)) in ("observationdate", "date")
+    if dated and days.nunique() > 2 and days.day.max() == 1:
         raise InputError(
             f"{table.name}: each figure bears the first day of the period that it describes, when "
             "it was not yet known. Add a column available_at with the dates of publication."
@@ -75,5 +77,5 @@ def _rows(table: RawTable, subject: str) -> pd.DataFrame:
         for name, numbers in read_figures(table, cells).items()
     }
     tickers = "" if table.find("ticker") is None else with_tickers(table)[1].array
-    rows = {"available_at": stamps.known_at(), "ticker": tickers, **values}
+    rows = {"available_at": rows_known_at(stamps, tickers), "ticker": tickers, **values}
     return pd.DataFrame(rows, index=table.cells.index)

@@ -9,6 +9,7 @@ import pandas as pd
 
 from qtcore.arrays import Floats
 from qtcore.errors import InputError
+from qtcore.reading.cells.bar_ends import rows_known_at
 from qtcore.reading.cells.numbers import is_numeric, read_numbers
 from qtcore.reading.cells.tickers import with_tickers
 from qtcore.reading.cells.times import read_stamps
@@ -102,7 +103,8 @@ def _rows(table: RawTable) -> pd.DataFrame | None:
         scored = np.isfinite(list(values.values())).any(axis=0)
         values["articles"] = np.where(np.isnan(values["articles"]), scored, count).astype(np.int64)
     stamps = read_stamps(table, "available_at")
-    columns = {"ticker": tickers.array, "available_at": stamps.known_at(), **values}
+    known = rows_known_at(stamps, tickers.array)
+    columns = {"ticker": tickers.array, "available_at": known, **values}
     rows = pd.DataFrame(columns, index=table.cells.index)
     # Primo's own rows each sum up a session, so two that disagree are a mistake to report.
     is_own = "articles" in rows and key(str(stamps.column.name)) == "availableat"
