@@ -57,6 +57,7 @@ CASES = {
     "paper a2c": ("primorl", 1, {"preset": "paper", "algorithm": "a2c"}),
     "qtmrl": ("qtmrl", 1, {"preset": "paper", "channels": [6, 4], "learning_rate": 0.001}),
     "qtmrl grid": ("qtmrl", 3, {"preset": "paper", "channels": [6, 4], "learning_rate": 0.001}),
+    "default qtmrl": ("qtmrl", 2, {"channels": [5, 3]}),
     "bits": ("qtmrl", 2, {"algorithm": "ppo", "channels": [], "batch_size": 64}),
     "paper sac": ("primorl", 3, {"preset": "paper", "algorithm": "sac", "hidden": [24, 16]}),
     "sac": ("primorl", 1, {"algorithm": "sac", "shared": False, "train_freq": 2, "tau": 0.2}),

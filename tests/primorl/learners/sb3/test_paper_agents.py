@@ -6,7 +6,7 @@ import torch
 
 from primorl import Agent, MarketVecEnv, Training, agent_settings, market_rules, train
 from primorl.learners.sb3.algorithms import make_algorithm
-from primorl.learners.sb3.dqn import Duelling
+from primorl.learners.sb3.dqn import Duelling, QuickDropout
 from primorl.learners.sb3.training import train_agent
 from qtcore import InputError, Market, simulate_market
 
@@ -54,6 +54,24 @@ def test_the_target_network_follows_the_online_one():
     policy = q_learner("ddqn", target_update_interval=8, learning_starts=0).learn(80).policy
     fresh = q_learner("ddqn").policy
     assert not torch.equal(policy.q_net_target.q_net[0].weight, fresh.q_net_target.q_net[0].weight)
+
+
+def test_the_papers_update_in_bfloat16_follows_the_gradient_of_float32():
+    keys = {"preset": "paper", "steps": 4_000, "learning_starts": 1_000, "dropout": 0}
+    gradients = []
+    for halved in (True, False):
+        model = q_learner("ddqn", **keys).learn(256)
+        model.halved = halved
+        model.train(1, 512)
+        gradients.append(torch.cat([part.grad.ravel() for part in model.q_net.parameters()]))
+    assert 0 < torch.dist(*gradients) < 0.05 * gradients[1].norm()
+    assert not q_learner("ddqn").halved
+
+
+def test_dropout_in_bfloat16_drops_its_share_and_keeps_the_mean():
+    torch.manual_seed(0)
+    units = QuickDropout(0.3)(torch.ones(333, 301, dtype=torch.bfloat16)).float()
+    assert [(units == 0).float().mean(), units.mean()] == pytest.approx([0.3, 1], abs=0.01)
 
 
 def test_a_duelling_head_centres_the_advantages():

@@ -1,11 +1,28 @@
 """RL4FIN's agents, as small extensions of Stable-Baselines3's DQN."""
 
+import math
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
+import torch
 from stable_baselines3 import DQN
 from stable_baselines3.dqn.policies import DQNPolicy, QNetwork
 from torch import Tensor, nn
+
+LARGE_UPDATE = 10**8  # multiplications in the hidden layers' pass over one batch
+
+
+class QuickDropout(nn.Dropout):
+    """On a CPU, torch's draw for each unit takes longer than a layer's bfloat16 products."""
+
+    def forward(self, units: Tensor) -> Tensor:
+        if not (self.training and units.dtype == torch.bfloat16):
+            return super().forward(units)
+        bits = torch.empty(units.numel() // 4 + 1, dtype=torch.int64).random_(-(2**63), None)
+        draws = bits.view(torch.int16)[: units.numel()].view_as(units)
+        kept = draws >= int(self.p * 2**16) - 2**15
+        return units * kept.to(units.dtype).div_(1 - self.p)
 
 
 class Duelling(nn.Module):
@@ -29,17 +46,26 @@ class QPolicy(DQNPolicy):
         head = [last]
         if self.duelling:
             head = [nn.Linear(self.net_arch[-1], int(network.action_space.n) + 1), Duelling()]
-        network.q_net = nn.Sequential(*body, nn.Dropout(self.dropout), *head)
+        network.q_net = nn.Sequential(*body, QuickDropout(self.dropout), *head)
         return network
 
 
 class EpisodicDQN(DQN):
-    """Epsilon falls in a straight line, and then by `exploration_decay` in every episode."""
+    """Epsilon falls in a straight line, and then by `exploration_decay` in every episode.
+
+    Updates as large as the paper's run on a GPU if there is one, and otherwise multiply in bfloat16
+    if the processor can. The weights stay in float32.
+    """
 
     def __init__(
         self, policy: Any, env: Any, exploration_decay: float, steps: int, **options: Any
     ) -> None:
-        super().__init__(policy, env, **options)
+        sizes = pairwise(options["policy_kwargs"]["net_arch"])
+        large = options["batch_size"] * sum(map(math.prod, sizes)) >= LARGE_UPDATE
+        super().__init__(policy, env, **options | {"device": "auto" if large else "cpu"})
+        abilities = torch.cpu.get_capabilities()
+        native = bool(abilities.get("avx512_bf16") or abilities.get("amx_bf16"))
+        self.halved = large and native and self.device.type == "cpu"
         falling, episodes = self.exploration_schedule, steps / env.market.episode_length
 
         def schedule(remaining: float) -> float:
@@ -47,6 +73,11 @@ class EpisodicDQN(DQN):
             return falling(remaining) * exploration_decay ** (beyond * episodes)
 
         self.exploration_schedule = schedule
+
+    def train(self, gradient_steps: int, batch_size: int = 100) -> None:
+        # A cache of the bfloat16 weights would outlive the optimiser's step.
+        with torch.autocast("cpu", torch.bfloat16, self.halved, cache_enabled=False):
+            super().train(gradient_steps, batch_size)
 
     def predict(self, observation: Any, *args: Any, deterministic: bool = False) -> Any:
         """Each copy explores on its own. In the base class they all do at once, or none does."""

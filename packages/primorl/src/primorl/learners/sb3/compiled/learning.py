@@ -10,9 +10,9 @@ from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.sac.policies import SACPolicy
 from threadpoolctl import threadpool_limits
 
+from primorl.learners.sb3.compiled.convolutions import PASSES
 from primorl.learners.sb3.compiled.on_policy import learn_on_policy
 from primorl.learners.sb3.compiled.sac import learn_sac
-from primorl.learners.sb3.encoders import GridConvolution, TimeConvolution
 from primorl.learners.sb3.watcher import Watcher, refuse_diverged
 
 
@@ -28,11 +28,13 @@ def learn(model: BaseAlgorithm, steps: int, watcher: Watcher) -> None:
     except RuntimeError:  # torch cannot sample a discrete action from NaN
         refuse_diverged(model.policy)
         raise
+    model.policy.cpu()
 
 
 def _compiled_loop(model: BaseAlgorithm) -> Callable[[Any, int, Watcher], None] | None:
-    encoder = model.policy.features_extractor_class
     if isinstance(model, PPO | A2C):
-        choices = isinstance(model.action_space, spaces.Discrete)
-        return None if choices or encoder is TimeConvolution else learn_on_policy
-    return learn_sac if type(model.policy) is SACPolicy and encoder is not GridConvolution else None
+        return None if isinstance(model.action_space, spaces.Discrete) else learn_on_policy
+    unshared_sac = type(model.policy) is SACPolicy
+    return (
+        learn_sac if unshared_sac and model.policy.features_extractor_class not in PASSES else None
+    )

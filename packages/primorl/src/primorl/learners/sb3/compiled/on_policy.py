@@ -7,9 +7,9 @@ import torch
 from gymnasium import spaces
 from stable_baselines3 import PPO
 
-from primorl.learners.sb3.compiled.layers import Grid, Network
+from primorl.learners.sb3.compiled.convolutions import PASSES
+from primorl.learners.sb3.compiled.layers import Network
 from primorl.learners.sb3.compiled.weights import Weight, Weights, flattened
-from primorl.learners.sb3.encoders import GridConvolution
 from primorl.learners.sb3.watcher import Watcher
 from qtcore.arrays import Flags, Floats
 from qtcore.compiling import kernel
@@ -41,12 +41,13 @@ class ActorCritic:
         hidden, encoder = policy.mlp_extractor, policy.features_extractor
         self.actor = Network.of([hidden.policy_net, policy.action_net], weights)
         self.critic = Network.of([hidden.value_net, policy.value_net], weights)
-        self.grid = Grid(encoder, weights) if isinstance(encoder, GridConvolution) else None
+        passes = PASSES.get(type(encoder))
+        self.encoder = passes(encoder, weights) if passes else None
         self.continuous, empty = isinstance(policy.action_space, spaces.Box), np.empty(0, "f4")
         self.log_std = weights[policy.log_std] if self.continuous else Weight(empty, empty)
 
     def features(self, observations: Floats) -> Floats:
-        return self.grid.forward(observations) if self.grid else observations
+        return self.encoder.forward(observations) if self.encoder else observations
 
     def value(self, observations: Floats) -> Floats:
         return self.critic.forward(self.features(observations)).mean(axis=1)
@@ -58,9 +59,9 @@ class ActorCritic:
     def backward(self, *gradients: Floats) -> None:
         heads = self.actor, self.critic
         sums = [head.backward(own) for head, own in zip(heads, gradients, strict=True)]
-        if self.grid:
+        if self.encoder:
             parts = [head.layers[0].to_inputs(own) for head, own in zip(heads, sums, strict=True)]
-            self.grid.backward(np.add(*parts))
+            self.encoder.backward(np.add(*parts))
 
 
 def learn_on_policy(model: Any, steps: int, watcher: Watcher) -> None:
