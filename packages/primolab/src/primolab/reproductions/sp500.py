@@ -40,6 +40,7 @@ UNSEEN_YEARS = 2  # at the end of the test period. No setting of the reader was 
 PLANTED_FEATURE = "direction"
 # Each planted edge's correlation with the first day's return, and its half-life in days.
 PLANTED = [(0, 0), (0.02, 0), (0.04, 0), (0.08, 0), (0.01, 10)]
+PLANTED_SEEDS = 3
 DRAWS = 3  # of each planted edge. All the learners get the first, and `forecast` the others.
 
 
@@ -55,6 +56,8 @@ class Variant(NamedTuple):
         return study.changed(
             agent={"algorithm": algorithm, "restraint": self.restraint},
             market={"cost_bps": self.cost_bps},
+            # Without restraint every ablation trains in full, so one of them has to do.
+            compare={} if self.restraint else {"ablations": ["no-news"]},
         ).changed(**ACCOUNTS[self.account])
 
     def name(self, algorithm: str) -> str:
@@ -123,9 +126,10 @@ class _Work:
             primogpt.write_examples(examples, labels, force=True)
 
         def score() -> None:
-            options = {"universe": data.universe, "outlets": OUTLETS[name], "end": data.test.end}
+            options: dict[str, Any] = {"outlets": OUTLETS[name], "soft": True, "force": True}
+            options |= {"universe": data.universe, "end": data.test.end}
             scores = primogpt.score_yearly(
-                news, data.prices, READER, labels, out / "readers", soft=True, force=True, **options
+                news, data.prices, READER, labels, out / "readers", **options
             )
             primogpt.write_features(scores, path, force=True)
 
@@ -152,7 +156,8 @@ class _Work:
         folder = self.reproduction.out / "inputs" / name
         *others, agent = LEARNERS[:1] if draw else LEARNERS
         study = study.changed(
-            agent={"algorithm": agent}, compare={"baselines": others, "ablations": []}
+            agent={"algorithm": agent} | ({"seeds": PLANTED_SEEDS} if others else {}),
+            compare={"baselines": others, "ablations": []},
         )
         self.reproduction.step(
             f"inputs/{name}",

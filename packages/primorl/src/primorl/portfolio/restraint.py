@@ -21,7 +21,7 @@ MIN_ALPHA = 1.0  # standard errors, in the training period after costs
 
 NO_EVIDENCE = "no input predicted returns in training"
 NO_GAIN = "the edge did not pay for its costs in training"
-FADED = "the edge was gone in the later period"
+FADED = "the edge was gone in the holdout period"
 
 
 class Periods(NamedTuple):
