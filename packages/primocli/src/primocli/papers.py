@@ -26,13 +26,16 @@ Days = tuple[str, str] | None
 
 @app.command()
 def demo(out: Out = Path("primo-demo"), force: Force = False) -> None:
-    """Run the whole pipeline on a simulated market: fine-tune, score, train and report."""
-    from primocli.display import show
+    """Find a weak signal in a simulated market's headlines: label, score, grade and trade."""
+    from primocli.display import show, show_grade
     from primolab import run_demo
 
     outcome = run_demo(out, force=force)
+    show_grade(outcome.grade)
+    print()
     show(outcome.results)
-    print("", *outcome.lines(), f"Report: {out / 'run' / 'report.html'}", sep="\n")
+    print("", *outcome.lines(), sep="\n")
+    print(f"Grade: {out / 'grade' / 'report.html'}\nReport: {out / 'run' / 'report.html'}")
 
 
 @app.command()

@@ -1,3 +1,4 @@
+from .demo.market import simulate_news as simulate_news
 from .demo.pipeline import run_demo as run_demo
 from .evaluation.audit import audit_study as audit_study
 from .evaluation.audit.findings import Audit as Audit

@@ -1,6 +1,6 @@
-"""Made-up headlines of known tone, for the demo. The two pools share no sentence."""
+"""Made-up headlines of known tone. The later ones first appear once the labels have ended."""
 
-TO_LEARN_FROM = {
+EARLY = {
     1: [
         "Quarterly profit beats forecasts",
         "Sales surge to a record high",
@@ -57,7 +57,7 @@ TO_LEARN_FROM = {
     ],
 }
 
-UNSEEN = {
+LATER = {
     1: [
         "Revenue soars past estimates",
         "Orders climb on booming demand",

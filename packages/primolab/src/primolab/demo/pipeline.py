@@ -1,141 +1,152 @@
-"""The whole pipeline on a simulated market, whose headlines carry a known signal."""
+"""The demo's steps, from simulated headlines to a report."""
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
-import numpy as np
 import pandas as pd
 
-from primogpt import Recipe, finetune, make_example, score, write_examples, write_features
-from primolab.demo.headlines import TO_LEARN_FROM, UNSEEN
+from primogpt import ReaderRecipe, finetune, label, score, write_examples, write_features
+from primolab.demo.market import last_early_day, simulate_news
 from primolab.evaluation.results import Results
 from primolab.experiments.runs import run_study
+from primolab.grading.grade import grade_signal
+from primolab.grading.results import Grade
 from primolab.study.extensions import Extensions
-from qtcore.clock import Clock
 from qtcore.progress import console
-from qtcore.simulation.markets import simulate_market
-from qtcore.simulation.tables import Simulation
 from qtcore.storage.workspace import resumable
 from qtcore.storage.writing import write_table
 
-MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+MODEL = "sentence-transformers/all-MiniLM-L6-v2"
+TICKERS = 60
 NOTICE = "The market and its headlines are simulated, so these figures say nothing of real ones."
 STUDY = """\
-# A simulated market.
+# A simulated market. The reader's labels end before the training period.
 [data]
 prices = "prices.csv"
+universe = "members.csv"
 features = "features.csv"
-train = [{}, {}]
-test = [{}, {}]
+train = [{0:%F}, {1:%F}]
+test = [{2:%F}, {3:%F}]
 
 [market]
-impact = 0  # which the oracle takes no account of
+shorts = true
+cost_bps = {cost_bps}
 
 [agent]
 algorithm = "ppo"
+
+[compare]
+baselines = ["cash", "forecast"]
 """
 
 
 @dataclass(frozen=True)
 class Demo:
-    """Accuracies are of the sentiment of headlines that the model was not trained on."""
+    """What the demo found.
 
-    base_accuracy: float
-    tuned_accuracy: float
+    Attributes
+    ----------
+    tone_correlation
+        The correlation of the reader's `direction` with the true tone of the scored headlines.
+    grade
+        The signal test of the scores in the training period.
+    results
+        The study's tables and verdict.
+    """
+
+    tone_correlation: float
+    grade: Grade
     results: Results
 
     def sharpe(self, strategy: str) -> float:
-        """The median seed's, in the test period."""
+        """The strategy's Sharpe ratio in the test period, as the mean over its seeds."""
         metrics = self.results.metrics
-        return float(metrics.loc[metrics["strategy"] == strategy, "sharpe"].median())
+        return float(metrics.loc[metrics["strategy"] == strategy, "sharpe"].mean())
 
     def lines(self) -> list[str]:
-        agent, oracle = self.sharpe("ppo"), self.sharpe("oracle")
+        """The summary that the command ends with."""
         return [
-            f"On headlines it had not seen, the tuned model got {self.tuned_accuracy:.0%} of the "
-            f"sentiments right, and the base model {self.base_accuracy:.0%}.",
-            f"Out of sample, the agent's Sharpe ratio is {agent:.2f}: {agent / oracle:.0%} of the "
-            f"{oracle:.2f} of an oracle that knows the signal.",
-            NOTICE,
+            "The reader learned from price moves alone, and its scores correlate "
+            f"{self.tone_correlation:.2f} with the true tone of the later headlines.",
+            f"Out of sample and after costs, the agent's Sharpe ratio is {self.sharpe('ppo'):.2f}. "
+            f"An oracle that knows the expected returns has {self.sharpe('oracle'):.2f}.",
         ]
 
 
 def run_demo(
-    out: str | Path, *, model: str | Path = MODEL, days: int = 4_000, force: bool = False
+    out: str | Path,
+    *,
+    model: str | Path = MODEL,
+    days: int = 4_000,
+    seed: int = 0,
+    force: bool = False,
 ) -> Demo:
-    """Run the whole pipeline on a simulated market: fine-tune, score, train and report.
+    """Simulate a market with headlines, train a reader on it, and grade and trade its scores.
+
+    The first tenth of the days gives the reader its labels. The agents train on the first half of
+    the rest, and are tested on the second.
 
     Parameters
     ----------
     out
-        The folder for the files of every step.
+        The folder for every step's files.
     model
-        The hub name or folder of the model to fine-tune.
+        The encoder that becomes the reader, or a language model for QLoRA.
     days
-        The number of sessions to simulate.
+        The number of sessions. With far fewer, the edge is too weak to be found.
+    seed
+        The seed of the market.
     force
         Replace an earlier demo in `out`.
 
     Returns
     -------
     Demo
-        The `results` of the run. Its `lines()` sum them up.
+        The `grade` of the scores, and the study's `results`.
     """
     out = Path(out)
-    work = f"{model} {days}"
+    work = f"{model} {days} {seed}"
     with resumable(out, work, force, in_place=True, unlisted=["adapter/primo.json"]) as workspace:
-        console.print(f"1/4 Simulating {days:,} days of a market whose headlines move its price")
-        market = simulate_market(days=days, feature="sentiment")
-        news = _news(market)
-        write_table(market.prices, out / "prices.csv")
+        console.print(f"1/5 Simulating {days:,} days of prices and headlines for {TICKERS} tickers")
+        news, market = simulate_news(TICKERS, days, seed)
+        prices, members = market.prices, out / "members.csv"
         write_table(news, out / "news.jsonl")
-        write_examples(_examples(market), out / "examples.json", force=True)
+        write_table(prices, out / "prices.csv")
+        write_table(market.universe, members)
+        labels_end = last_early_day(market)
+        later = market.sessions[market.sessions > labels_end]
+        train, test = later[: len(later) // 2], later[len(later) // 2 :]
 
-        adapter = out / "adapter"
-        recipe = Recipe.load("cpu", epochs=2, learning_rate=1e-3, validation_share=0)
         workspace.step(
-            f"2/4 Fine-tuning {model} with QLoRA",
-            lambda: finetune(out / "examples.json", model, adapter, recipe, force=True),
+            f"2/5 Training a reader on how prices reacted to the news up to {labels_end:%F}",
+            lambda: _train_reader(
+                label(news, prices, "market", universe=members, end=labels_end), model, out
+            ),
         )
 
-        console.print("3/4 Scoring the headlines with the base model and with the tuned one")
-        base, tuned = (score(news, market.prices, one, cache=False) for one in (model, adapter))
-        write_features(tuned, out / "features.csv", force=True)
+        console.print("3/5 Scoring the later headlines")
+        features = score(
+            news, prices, out / "reader", soft=True, cache=False, universe=members, start=train[0]
+        )
+        write_features(features, out / "features.csv", force=True)
 
-        console.print("4/4 Training agents on the tuned model's features")
-        study, split = out / "study.toml", days * 3 // 4
-        study.write_text(STUDY.format(*market.sessions[[0, split - 1, split, -1]].date))
-        oracle = Extensions(strategies={"oracle": market.oracle(market.sessions[split])})
+        console.print(f"4/5 Grading the scores up to {train[-1]:%F}, before the test period")
+        grade = grade_signal(
+            out / "features.csv", prices, out / "grade", universe=members, end=train[-1], force=True
+        )
+
+        console.print("5/5 Training agents with the news, without it and with it shuffled")
+        study = out / "study.toml"
+        study.write_text(STUDY.format(*train[[0, -1]], *test[[0, -1]], **market.market))
+        oracle = Extensions(strategies={"oracle": market.oracle(test[0])})
         results = run_study(study, out / "run", extensions=oracle, force=True, notes=[NOTICE])
-    return Demo(_accuracy(base, market), _accuracy(tuned, market), results)
+    both = features.merge(market.features, on=["ticker", "available_at"])
+    return Demo(both["direction"].corr(both["sentiment"]), grade, results)
 
 
-def _news(market: Simulation) -> pd.DataFrame:
-    """One headline before each open, in the tone of that day's expected return."""
-    random = np.random.default_rng(0)
-    return pd.DataFrame(
-        {
-            "published_at": market.features["available_at"] - pd.Timedelta(hours=2),
-            "ticker": market.features["ticker"],
-            "headline": [random.choice(UNSEEN[tone]) for tone in market.features["sentiment"]],
-            "summary": "",
-            "source": "Simulation",
-        }
-    )
+def _train_reader(labels: pd.DataFrame, model: str | Path, out: Path) -> None:
+    from primogpt.models.source import ModelSource
 
-
-def _examples(market: Simulation) -> list[dict[str, Any]]:
-    """Instruction data from before the market starts, with scores that follow from the tone."""
-    random, ticker = np.random.default_rng(0), market.prices["ticker"].iloc[0]
-    day = Clock().shift(market.sessions[0], -1)
-    return [
-        make_example(ticker, day, random.normal(0, 0.015), [headline], [2 * abs(tone), *[tone] * 6])
-        for tone, headlines in TO_LEARN_FROM.items()
-        for headline in headlines * 2
-    ]
-
-
-def _accuracy(features: pd.DataFrame, market: Simulation) -> float:
-    both = features.merge(market.features, on=["ticker", "available_at"], suffixes=("", "_true"))
-    return float((both["sentiment"] == both["sentiment_true"]).mean())
+    write_examples(labels, out / "examples.json", force=True)
+    recipe = ReaderRecipe(epochs=1, validation_share=0) if ModelSource(model).is_encoder else None
+    finetune(out / "examples.json", model, out / "reader", recipe, force=True)

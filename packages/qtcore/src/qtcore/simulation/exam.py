@@ -45,9 +45,11 @@ class Design(NamedTuple):
     shorts: bool = True
     has_context: bool = False
     has_universe: bool = False
+    reaction: float = 0  # each point of the score moves the open by so many daily volatilities
 
 
-def _fading(values: Floats | Integers, half_life: float) -> Floats:
+def fading(values: Floats | Integers, half_life: float) -> Floats:
+    """Each row plus what is left of the earlier ones, which halve in `half_life` rows."""
     return lfilter([1], [1, -(0.5 ** (1 / half_life))], values, axis=0)
 
 
@@ -57,22 +59,22 @@ def _all_signed(scores: dict[str, Integers]) -> Floats:
 
 DESIGNS = {
     "wide": Design(lambda _, score: score, tickers=100, sharpe=1.7),
-    "slow": Design(lambda _, score: _fading(score, 10), sharpe=1.3, cost_bps=10),
+    "slow": Design(lambda _, score: fading(score, 10), sharpe=1.3, cost_bps=10),
     "crossed": Design(
         lambda causes, _: causes.scores["sentiment"] * (causes.scores["news_relevance"] - 1),
         sharpe=2,
     ),
     "none": Design(lambda _, score: 0 * score, sharpe=0, cost_bps=10, shorts=False),
-    "reversal": Design(lambda causes, _: -_fading(causes.last_move, 3)),
+    "reversal": Design(lambda causes, _: -fading(causes.last_move, 3)),
     "regime": Design(
-        lambda causes, score: np.sign(causes.stress) * _fading(score, 1), sharpe=2, has_context=True
+        lambda causes, score: np.sign(causes.stress) * fading(score, 1), sharpe=2, has_context=True
     ),
-    "long-only": Design(lambda _, score: _fading(score, 4), tickers=20, cost_bps=5, shorts=False),
+    "long-only": Design(lambda _, score: fading(score, 4), tickers=20, cost_bps=5, shorts=False),
     "changing": Design(
-        lambda _, score: _fading(score, 3), tickers=120, sharpe=2, cost_bps=5, has_universe=True
+        lambda _, score: fading(score, 3), tickers=120, sharpe=2, cost_bps=5, has_universe=True
     ),
     "rare": Design(lambda _, score: score * (abs(score) == abs(score).max()), sharpe=2),
-    "diffuse": Design(lambda causes, _: _fading(_all_signed(causes.scores), 2), sharpe=2),
+    "diffuse": Design(lambda causes, _: fading(_all_signed(causes.scores), 2), sharpe=2),
 }
 
 
@@ -96,6 +98,7 @@ def exam_market(
     shares = np.sqrt([OVERNIGHT_SHARE, 1 - OVERNIGHT_SHARE])[:, None, None]
     own, common = (shares * _shocks(random, (2, days, width)) for width in (tickers, 1))
     night, day = own * volatility + common * betas * level * MARKET_VOLATILITY
+    night += design.reaction * scores[feature] * volatility
     causes = Causes(scores, np.pad(own.sum(axis=0), [(1, 0), (0, 0)])[:-1], stress)
     member, universe = _membership(random, sessions, tickers, design.has_universe)
 
@@ -128,7 +131,7 @@ def _shocks(random: np.random.Generator, shape: tuple[int, ...]) -> Floats:
 
 def _slow_series(random: np.random.Generator, days: int, half_life: float) -> Floats:
     """(T, 1), with a variance of 1."""
-    return _fading(random.standard_normal((days, 1)), half_life) * np.sqrt(
+    return fading(random.standard_normal((days, 1)), half_life) * np.sqrt(
         1 - 0.25 ** (1 / half_life)
     )
 
