@@ -20,11 +20,14 @@ import qtcore
 from primolab import parse_study, run_locally, run_study
 from qtcore import read_prices, simulate_market, write_table
 from support import newsroom
+from support.chat_server import chat_server
+from support.tiny_bert import build_tiny_bert
 from support.tiny_llama import build_tiny_llama
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 REFERENCE = sorted((ROOT / "docs/reference").glob("*.md"))
+TUTORIALS = [ROOT / "docs/tutorial.md", ROOT / "docs/tutorial-a100.md"]
 SMALL_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 # These need a vendor or its data, a teacher, a GPU, a cluster or minutes, or never end. Only
 # their options are checked here.
@@ -34,7 +37,6 @@ NOT_RUN = re.compile(
 )
 # What a page's examples make, and so must not find there.
 MADE_BY = {
-    "tutorial": ["adapter", "features.parquet", "runs"],
     "scoring": ["features.parquet"],
     "fine-tuning": ["adapter"],
 }
@@ -73,6 +75,18 @@ def tiny(tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
+def with_tiny_models(tiny):
+    """Replaces the names of the tutorials' models in a text."""
+    encoder = build_tiny_bert(tiny.with_name("encoder"))
+
+    def replace(text):
+        text = text.replace("sentence-transformers/all-MiniLM-L6-v2", str(encoder))
+        return text.replace("meta-llama/Llama-3.1-8B-Instruct", str(tiny))
+
+    return replace
+
+
+@pytest.fixture(scope="module")
 def users_folder(tiny, tmp_path_factory):
     """The files that the examples name."""
     folder, market = tmp_path_factory.mktemp("user"), simulate_market(2, 791, start="2022-01-03")
@@ -101,7 +115,9 @@ def users_folder(tiny, tmp_path_factory):
     return folder
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
+@pytest.mark.parametrize(
+    "page", [page for page in PAGES if page not in TUTORIALS], ids=lambda page: page.stem
+)
 def test_the_examples_run(page, primo, tiny, users_folder, tmp_path, monkeypatch):
     def start_afresh(name):
         left_out = shutil.ignore_patterns(*MADE_BY.get(page.stem, []))
@@ -132,6 +148,31 @@ def test_the_examples_run(page, primo, tiny, users_folder, tmp_path, monkeypatch
             assert result.status == 0, f"primo {shlex.join(arguments)}\n{result.err}"
 
 
+def test_the_tutorials_lead_to_paper_accounts(primo, with_tiny_models, tmp_path, monkeypatch):
+    """Simulated files take the place of the downloads, and each paper step is run on two days."""
+    monkeypatch.chdir(tmp_path)
+    news, market = primolab.simulate_news(4, 2_530, start="2016-01-04")
+    names = {"ticker": {"SIM1": "AAPL", "SIM3": "JPM", "SIM4": "XOM"}}
+    write_table(news[::6].replace(names), "news/all.jsonl")
+    write_table(market.prices.replace(names), "prices/all.csv")
+    write_table(market.universe.replace(names).assign(end_date=None), "members.csv")
+    Path("study.toml").write_text(blocks(TUTORIALS[0], "toml")[0][1])
+    Path("llama.toml").write_text(Path("study.toml").read_text().replace("features.p", "llama.p"))
+    script = "\n".join(text for page in TUTORIALS for _, text in blocks(page, "bash"))
+    with chat_server() as teacher:
+        monkeypatch.setenv("OPENAI_API_BASE", teacher.url)
+        monkeypatch.setenv("OPENAI_API_KEY", "made-up")
+        monkeypatch.setenv("LOKY_MAX_CPU_COUNT", "1")
+        for arguments in commands(with_tiny_models(script)):
+            only_options = ["--help"] * (arguments[0] in ("demo", "fetch"))
+            for day in ["2026-01-05", "2026-01-06"][: 1 + ("step" in arguments)]:
+                morning = partial(pd.Timestamp, f"{day} 14:00Z")
+                monkeypatch.setattr("primolab.live.session.now", morning)
+                result = primo(*arguments, *only_options)
+                assert result.status == 0, f"primo {shlex.join(arguments)}\n{result.err}"
+    assert pd.read_csv("runs/paper/sessions.csv")["kind"].tolist() == ["forward"]
+
+
 def test_the_references_examples_run(users_folder, tmp_path, monkeypatch):
     monkeypatch.chdir(shutil.copytree(users_folder, tmp_path / "user"))
     monkeypatch.setenv("LOKY_MAX_CPU_COUNT", "1")
@@ -159,12 +200,13 @@ def test_studies_are_valid_and_links_lead_somewhere(page):
 
 
 @pytest.mark.parametrize("path", sorted(ROOT.glob("notebooks/*.ipynb")), ids=lambda path: path.stem)
-def test_the_notebooks_run_and_store_no_output(path, tiny, tmp_path, monkeypatch):
+def test_the_notebooks_run_and_store_no_output(path, with_tiny_models, tmp_path, monkeypatch):
     monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
     monkeypatch.setenv("LOKY_MAX_CPU_COUNT", "1")
     scope = {}
     for cell in json.loads(path.read_text())["cells"]:
         if cell["cell_type"] == "code":
             assert cell["outputs"] == []
-            exec("".join(cell["source"]).replace(SMALL_MODEL, str(tiny)), scope)
-    assert any(scope["folder"].iterdir())
+            source = with_tiny_models("".join(cell["source"]))
+            exec(source.replace("tickers=60", "tickers=2"), scope)
+    assert (scope["folder"] / "run/report.html").exists()
