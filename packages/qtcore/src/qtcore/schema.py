@@ -85,7 +85,7 @@ class Schema(BaseModel):
         return isinstance(other, Schema) and [*self.features.items()] == [*other.features.items()]
 
     def __hash__(self) -> int:
-        return hash(tuple(self.features.items()))
+        return hash(tuple(self.features))
 
     def __str__(self) -> str:
         return ", ".join(self.features)

@@ -126,7 +126,7 @@ def record_of(
         "input": day_text(day),
         "output": answer_text(scores, schema),
         "ticker": ticker,
-        "date": f"{pd.Timestamp(date):%Y-%m-%d}",
+        "date": str(pd.Timestamp(date).date()),
         "teacher": teacher,
     }
 

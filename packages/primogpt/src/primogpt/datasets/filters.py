@@ -1,12 +1,13 @@
 """Which articles are left out of the prompts, and why."""
 
-import re
 from collections.abc import Sequence
 from difflib import get_close_matches
 from typing import Literal
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from qtcore.clock import Clock
 from qtcore.errors import InputError
@@ -26,7 +27,7 @@ def mark_dropped(
     hours: Hours,
     outlets: Sequence[str] | None,
     keep_duplicates: bool,
-) -> list[str]:
+) -> None:
     """Note in the column `dropped` which filter, if any, removes each article."""
     text = articles["headline"].str.strip()
     words = _letters(text.where(text != "", articles["summary"]))
@@ -40,7 +41,6 @@ def mark_dropped(
     failed["filtered_duplicate"] = repeats.to_numpy() & (not keep_duplicates)
     reasons = np.select(list(failed.values()), range(len(failed)), default=-1)
     articles["dropped"] = pd.Categorical.from_codes(reasons, list(failed))
-    return list(failed)
 
 
 def _from_outlets(sources: pd.Series, outlets: Sequence[str] | None) -> np.ndarray:
@@ -69,5 +69,8 @@ def _start_with(spelled: pd.Series, names: Sequence[str]) -> np.ndarray:
 
 def _letters(texts: pd.Series) -> pd.Series:
     """Texts without case, spaces and punctuation. The signs and points of numbers count."""
-    noise = re.compile(r"(?![-+.]\d)[\W_]")
-    return texts.map(lambda text: noise.sub("", text[:1_000].casefold())).astype("str")
+    folded = texts.str.slice(stop=1_000).str.casefold()
+    # Only a sign or a point that comes right before a digit is left for the last step to keep.
+    for noise, kept in [(r"[-+.]+(\P{Nd}|$)", r"\1"), (r"[^-+.\pL\pN]+", "")]:
+        folded = pc.replace_substring_regex(pa.array(folded), noise, kept)
+    return pd.Series(folded, texts.index, dtype="str")

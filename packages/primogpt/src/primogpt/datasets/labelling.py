@@ -2,14 +2,12 @@
 
 import json
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import takewhile
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pandas as pd
-from langchain.chat_models import init_chat_model
-from langchain_core.language_models import BaseChatModel
 
 from primogpt.cache import Cache, open_cache
 from primogpt.datasets.alpaca import record_of
@@ -25,12 +23,14 @@ from primogpt.prompts.template import (
     fit_day,
     instruction,
 )
-from primogpt.remote.chat import Asker, server_chat
 from qtcore.errors import InputError
 from qtcore.progress import progress_bar
 from qtcore.reading import Source
 from qtcore.schema import PAPER_SCHEMA, Schema, SchemaSource
 from qtcore.storage.provenance import MARKET
+
+if TYPE_CHECKING:  # LangChain is slow to load, and neither the market nor a dry run needs it
+    from langchain_core.language_models import BaseChatModel
 
 HINDSIGHT = (
     "\n\nIn the next session the stock was {move}. Use that as context, but rate the news itself."
@@ -59,7 +59,7 @@ class LabelTable(pd.DataFrame):
 class Teacher:
     """A LangChain chat model, a name such as "openai:gpt-4o", or a model's name at `server`."""
 
-    def __init__(self, model: str | BaseChatModel, server: str | None = None) -> None:
+    def __init__(self, model: "str | BaseChatModel", server: str | None = None) -> None:
         self._model, self._server = model, server
         if isinstance(model, str):
             self.name, self.identity = model, json.dumps([model.removeprefix("openai:"), server])
@@ -69,7 +69,11 @@ class Teacher:
             address = getattr(model, "openai_api_base", None) or getattr(model, "base_url", None)
             self.identity = json.dumps([address, model.asdict()], sort_keys=True, default=str)
 
-    def chat(self) -> BaseChatModel:
+    def chat(self) -> "BaseChatModel":
+        from langchain.chat_models import init_chat_model
+
+        from primogpt.remote.chat import server_chat
+
         if not isinstance(self._model, str):
             return self._model
         if self._server:
@@ -88,7 +92,7 @@ class Teacher:
 def label(
     news: Source,
     prices: Source,
-    teacher: str | BaseChatModel,
+    teacher: "str | BaseChatModel",
     *,
     schema: SchemaSource | None = None,
     server: str | None = None,
@@ -163,7 +167,7 @@ def label(
             | {"cached": len(questions) - len(missing)}
         )
         if missing and not dry_run:
-            _ask(Asker(source.chat(), source.name, schema, False, concurrency), missing, store)
+            _ask(source, schema, concurrency, missing, store)
         answers = [] if dry_run else [(lesson, store.get(lesson.question)) for lesson in lessons]
 
     table = LabelTable(
@@ -190,7 +194,11 @@ def _label_by_market(
     market = MarketMoves(prices, end=end, **options)
     last_day = f"{end or market.sessions[-1]:%Y-%m-%d}"
     fitted = [
-        fit_day(replace(day, move=WITHHELD), day_tokens, estimate_tokens) if day.articles else day
+        fit_day(
+            TickerDay(day.ticker, WITHHELD, day.articles, day.company), day_tokens, estimate_tokens
+        )
+        if day.articles
+        else day
         for day in selected.days
     ]
     rows = selected.rows[[bool(day.articles) for day in fitted]]
@@ -200,12 +208,11 @@ def _label_by_market(
             "No session has both news and a move to label it with, which takes a month of earlier "
             "prices. Widen the period or the filters, or add prices."
         )
+    columns = ["ticker", "session", "move", "known_on"]
     table = LabelTable(
         record_of(fitted[n], ticker, session, market_scores(move), MARKET, MARKET_SCHEMA)
-        | {"known_on": f"{known_on:%Y-%m-%d}", "labels_end": last_day}
-        for n, ticker, session, move, known_on in labelled[
-            ["ticker", "session", "move", "known_on"]
-        ].itertuples()
+        | {"known_on": str(known_on.date()), "labels_end": last_day}
+        for n, ticker, session, move, known_on in labelled[columns].astype(object).itertuples()
     )
     counts = {"examples": len(table), "unpriced": len(rows) - len(table)}
     table.summary = selected.summary(fitted) | counts
@@ -235,7 +242,12 @@ def _cost(questions: list[str], schema: Schema) -> dict[str, int]:
     }
 
 
-def _ask(asker: Asker, questions: list[str], store: Cache) -> None:
+def _ask(
+    teacher: Teacher, schema: Schema, concurrency: int, questions: list[str], store: Cache
+) -> None:
+    from primogpt.remote.chat import Asker
+
+    asker = Asker(teacher.chat(), teacher.name, schema, False, concurrency)
     answered = failed = 0
 
     def hopeless() -> bool:

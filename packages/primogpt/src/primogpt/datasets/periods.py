@@ -74,15 +74,15 @@ class RequestedPeriod:
         return sessions
 
     def members_sessions(
-        self, spells: pd.DataFrame, news: pd.Series, bars: dict[str, pd.DataFrame]
+        self, spells: pd.DataFrame, news: pd.Series, spans: dict[str, pd.DatetimeIndex]
     ) -> dict[str, pd.DatetimeIndex]:
         """Each member's sessions, while it has prices. Only the feed as a whole must cover them."""
-        priced = pd.Index([own.index[end] for own in bars.values() for end in (0, -1)])
+        priced = pd.Index([own[end] for own in spans.values() for end in (0, -1)])
         sessions, tickers = self.sessions("The market", news, priced), sorted(set(spells["ticker"]))
         found = {}
         for ticker, member in zip(tickers, membership(spells, sessions, tickers).T, strict=True):
-            if member.any() and ticker in bars:
-                first, last = bars[ticker].index[[0, -1]]
+            if member.any() and ticker in spans:
+                first, last = spans[ticker][[0, -1]]
                 last = self.clock.shift(last, self.clock.bar_lag)
                 found[ticker] = sessions[member & (sessions >= first) & (sessions <= last)]
             elif member.any():

@@ -1,23 +1,24 @@
 """From news and prices to the ticker-days that each decision may see."""
 
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cache, partial
-from itertools import compress
+from functools import cache
+from itertools import compress, pairwise
 from typing import Any, get_args
 
+import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from primogpt.datasets import anonymity
 from primogpt.datasets.companies import facts_at, read_companies
 from primogpt.datasets.filters import Hours, mark_dropped
-from primogpt.datasets.moves import bars_around, read_bars
+from primogpt.datasets.moves import read_moves
 from primogpt.datasets.periods import RequestedPeriod, check_period
 from primogpt.prompts.days import Article, TickerDay, move_bin
 from qtcore import read_universe
 from qtcore.arrays import Flags
-from qtcore.clock import Clock, Day, Fill, first_decision
+from qtcore.clock import Clock, Day, Fill
 from qtcore.errors import InputError, unknown_name
 from qtcore.progress import console
 from qtcore.reading import Source, read_news
@@ -54,6 +55,7 @@ class Selection:
             "articles_shortened": sum(
                 whole != kept
                 for day, cut in pairs
+                if cut.articles is not day.articles
                 for whole, kept in zip(day.articles, cut.articles, strict=False)
             ),
             "articles_cut": sum(len(day.articles) for day in self.days) - used,
@@ -125,45 +127,44 @@ def select_days(
     articles = read_news(news, tickers=wanted, timezone=timezone, exchange=exchange)
     since = first or articles["published_at"].min().tz_localize(None).normalize()
     names = sorted(set((articles if spells is None else spells)["ticker"]))
-    bars, clock = read_bars(
-        prices, names, clock, timezone, (since, last), all_needed=spells is None
-    )
+    moves = read_moves(prices, names, clock, timezone, (since, last), all_needed=spells is None)
+    clock = moves.clock
     if clock.round_the_clock:  # such a market has no hours outside trading
         hours = "all"
     facts = None if companies is None else read_companies(companies, timezone, exchange)
 
     articles["session"] = clock.first_session(articles["published_at"])
-    counts = Counter(
-        dict.fromkeys(mark_dropped(articles, clock, hours, outlets, keep_duplicates), 0)
-    )
-    by_ticker = dict(list(articles.groupby("ticker")))
+    mark_dropped(articles, clock, hours, outlets, keep_duplicates)
     period = RequestedPeriod(first, last, clock, source_name(news))
     if spells is None:
         chosen = {
-            name: period.sessions(name, by_ticker[name]["session"], bars[name].index)
-            for name in names
+            name: period.sessions(name, sessions, moves.spans[name])
+            for name, sessions in articles.groupby("ticker")["session"]
         }
     else:
-        chosen = period.members_sessions(spells, articles["session"], bars)
+        chosen = period.members_sessions(spells, articles["session"], moves.spans)
 
-    tables, days = [], []
-    for ticker, sessions in chosen.items():
-        if len(sessions):
-            own = by_ticker.get(ticker, articles[:0])
-            own = own[own["session"].isin(sessions)]
-            counts.update(own["dropped"].dropna())
-            table = _rows(ticker, sessions, bars[ticker], clock)
-            days += _days(table, own[own["dropped"].isna()], facts)
-            tables.append(table.drop(columns="move"))
+    rows = _rows(chosen, clock)
+    last_moves, rows["next_move"] = moves.around(rows)
+    keys = ["session", "ticker"]
+    places = pd.MultiIndex.from_frame(rows[keys])
+    inside = articles.assign(row=places.get_indexer(pd.MultiIndex.from_frame(articles[keys])))
+    counts = inside.loc[inside["row"] >= 0, "dropped"].value_counts(sort=False).to_dict()
+    stories = _newest_first(inside[(inside["row"] >= 0) & inside["dropped"].isna()], len(rows))
+    quiet = cache(TickerDay)  # most days of a large universe have no news, and so are alike
+    days = [
+        (TickerDay if items else quiet)(ticker, move_bin(move), items, company)
+        for ticker, move, items, company in zip(
+            rows["ticker"].tolist(), last_moves.tolist(), stories, _about(rows, facts), strict=True
+        )
+    ]
     if spells is not None:
-        counts.update(_coverage(chosen, days))
+        counts |= _coverage(chosen, days)
     if companies is not None:
         _name_tickers_without_facts(days, source_name(companies))
 
-    rows = pd.concat(tables, ignore_index=True)
     if anonymise:
         days = _anonymised(days, rows["session"], articles)
-    rows = rows.sort_values(["session", "ticker"])
     settings = {
         "exchange": exchange,
         "fill": fill,
@@ -173,9 +174,7 @@ def select_days(
         "companies": facts is not None,
         "anonymise": anonymise,
     }
-    return Selection(
-        rows.reset_index(drop=True), [days[n] for n in rows.index], settings, dict(counts)
-    )
+    return Selection(rows, days, settings, counts)
 
 
 def _spells(universe: Source, tickers: Sequence[str] | None) -> pd.DataFrame:
@@ -190,24 +189,19 @@ def _spells(universe: Source, tickers: Sequence[str] | None) -> pd.DataFrame:
     return spells[spells["ticker"].isin(wanted)]
 
 
-def _rows(
-    ticker: str, sessions: pd.DatetimeIndex, bars: pd.DataFrame, clock: Clock
-) -> pd.DataFrame:
-    known, coming = bars_around(bars, sessions, clock)
-    times = {"session": sessions, "available_at": clock.decision_times(sessions)}
-    moves = {"move": known["move"].array, "next_move": coming["move"].array}
-    return pd.DataFrame({"ticker": ticker} | times | moves)
+def _rows(sessions: dict[str, pd.DatetimeIndex], clock: Clock) -> pd.DataFrame:
+    tickers = pd.Index(list(sessions)).repeat([len(own) for own in sessions.values()])
+    rows = pd.DataFrame({"ticker": tickers, "session": np.concatenate(list(sessions.values()))})
+    rows = rows.sort_values(["session", "ticker"], ignore_index=True)
+    return rows.assign(available_at=clock.decision_times(rows["session"]))
 
 
-def _days(
-    rows: pd.DataFrame, articles: pd.DataFrame, facts: pd.DataFrame | None
-) -> list[TickerDay]:
-    ticker, decisions = rows["ticker"].iloc[0], pd.DatetimeIndex(rows["available_at"])
-    about = [""] * len(rows) if facts is None else facts_at(facts, ticker, decisions)
-    # Most days of a large universe have no news, and so are alike.
-    day = cache(partial(TickerDay, ticker))
-    parts = zip(rows["move"].tolist(), _newest_first(articles, decisions), about, strict=True)
-    return [day(move_bin(move), tuple(items), company) for move, items, company in parts]
+def _about(rows: pd.DataFrame, facts: pd.DataFrame | None) -> list[str]:
+    about = np.full(len(rows), "", object)
+    if facts is not None:
+        for ticker, times in rows.groupby("ticker")["available_at"]:
+            about[times.index] = facts_at(facts, ticker, pd.DatetimeIndex(times))
+    return about.tolist()
 
 
 def _anonymised(
@@ -215,11 +209,12 @@ def _anonymised(
 ) -> list[TickerDay]:
     """Names are learned from all earlier articles, whatever the period and the filters."""
     known = articles[["session", "ticker", "headline"]].dropna().sort_values("session")
-    names = anonymity.learn_names(known.itertuples(index=False, name=None))
+    columns = known["session"].astype("int64"), known["ticker"], known["headline"]
+    names = anonymity.learn_names(zip(*(column.tolist() for column in columns), strict=True))
     quiet = cache(anonymity.anonymise)
     return [
         anonymity.anonymise(day, names[session, day.ticker]) if day.articles else quiet(day)
-        for session, day in zip(sessions, days, strict=True)
+        for session, day in zip(sessions.astype("int64").tolist(), days, strict=True)
     ]
 
 
@@ -242,15 +237,13 @@ def _name_tickers_without_facts(days: list[TickerDay], companies: str) -> None:
         )
 
 
-def _newest_first(articles: pd.DataFrame, decisions: pd.DatetimeIndex) -> list[list[Article]]:
-    """The articles of each decision. The order does not depend on that of the file."""
-    ordered = articles.sort_values(
-        ["published_at", "headline", "summary"], ascending=[False, True, True]
-    )
-    news: list[list[Article]] = [[] for _ in decisions]
-    positions = first_decision(decisions, ordered["published_at"])
-    for position, headline, summary in zip(
-        positions, ordered["headline"].tolist(), ordered["summary"].tolist(), strict=True
-    ):
-        news[position].append(Article(headline, summary))
-    return news
+def _newest_first(articles: pd.DataFrame, rows: int) -> list[tuple[Article, ...]]:
+    """The articles of each `row`. The order does not depend on that of the file."""
+    keys = ["row", "published_at", "headline", "summary"]
+    table = pa.Table.from_pandas(articles[keys], preserve_index=False)
+    # Arrow compares the texts only where the times are equal, and pandas ranks them all.
+    order = [(key, "descending" if key == "published_at" else "ascending") for key in keys]
+    table = table.sort_by(order)
+    items = tuple(map(Article, *(table[name].to_numpy() for name in ("headline", "summary"))))
+    bounds = table["row"].to_numpy().searchsorted(np.arange(rows + 1))
+    return [items[start:end] for start, end in pairwise(bounds.tolist())]

@@ -7,6 +7,7 @@ knows what "negative" means before any training, and is slow to learn the same o
 
 import json
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 from qtcore.schema import PAPER_SCHEMA, Schema
@@ -43,6 +44,7 @@ def answer_fields(schema: Schema, student: bool = True) -> dict[str, AnswerField
     }
 
 
+@lru_cache(maxsize=4_096)
 def answer_text(scores: Scores, schema: Schema) -> str:
     return json.dumps(dict(zip(schema.features, map(int, scores), strict=True)))
 

@@ -26,7 +26,9 @@ _CONTROL_TOKEN = re.compile(r"<(?=[|\uff5c/\w][^\s<>]*>)|\[(?=/?[A-Z_]+\])")
 
 def clean(text: str, limit: int) -> str:
     """One line of at most `limit` characters, which no model server reads as a control token."""
-    line = " ".join(text[: 2 * limit].encode(errors="replace").decode().split())
+    line = text[: 2 * limit].strip(" ")
+    if "  " in line or not line.isprintable():
+        line = " ".join(line.encode(errors="replace").decode().split())
     if "<" in line or "[" in line:  # few articles have either, and the search is the slow part
         line = _CONTROL_TOKEN.sub(r"\g<0> ", line)
     return line[:limit].rstrip()

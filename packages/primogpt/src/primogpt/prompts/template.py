@@ -84,7 +84,7 @@ def fit_day(day: TickerDay, budget: int, count: Callable[[str], int]) -> TickerD
     """The day, cut to `budget` tokens: headlines in order, then each summary that still fits."""
     if not day.articles:
         return day
-    room = budget - count(day_text(replace(day, articles=())))
+    room = budget - count(day_text(TickerDay(day.ticker, day.move, (), day.company)))
     kept = []
     for article in day.articles:
         cost = count(_headline(article.headline))
@@ -110,7 +110,7 @@ def fit_day(day: TickerDay, budget: int, count: Callable[[str], int]) -> TickerD
             room -= cost
         else:
             kept[position] = Article(article.headline)
-    return replace(day, articles=tuple(kept))
+    return day if tuple(kept) == day.articles else replace(day, articles=tuple(kept))
 
 
 def _headline(text: str) -> str:
