@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 import pandas as pd
-from numpy.typing import ArrayLike
 
+from qtcore.arrays import Flags
 from qtcore.clock import MAX_SESSIONS_BEYOND_NEWS, Day
 from qtcore.data.panel import Panel
 from qtcore.errors import InputError
@@ -15,6 +15,7 @@ from qtcore.reading import ImpossibleBars
 WARM_UP_BARS = 100
 # A sparse feed may be silent for as long as it would be by this chance, up to so many sessions.
 SILENCE_CHANCE, LONGEST_SILENCE = 1e-5, 63
+_SPAN = ["min", "max", "nunique"]
 
 
 def refuse_uncovered(features: pd.DataFrame, panel: Panel) -> None:
@@ -22,21 +23,18 @@ def refuse_uncovered(features: pd.DataFrame, panel: Panel) -> None:
 
     In a dated universe many tickers are seldom in the news, so there the feed counts as a whole.
     """
-    listed = panel.eligible[panel.first :]
+    traded = panel.eligible[panel.first :]
     if panel.dated_universe:
         times = features["available_at"][features["ticker"].isin(panel.tickers)]
         if times.empty:
             raise InputError("The features hold nothing for the universe. Score its news.")
-        _refuse_beyond(
-            "The features", times.agg(["min", "max", "nunique"]), panel, listed.any(axis=1)
-        )
+        spans = times.groupby(np.full(len(times), "The features")).agg(_SPAN)
+        _refuse_beyond(spans, panel, traded.any(axis=1, keepdims=True))
         return
-    spans = features.groupby("ticker")["available_at"].agg(["min", "max", "nunique"])
-    for ticker, rows in zip(panel.tickers, listed.T, strict=True):
-        if ticker in spans.index:
-            _refuse_beyond(f"The features of {ticker}", spans.loc[ticker], panel, rows)
-        elif rows.any():
-            raise InputError(f"The features hold nothing for {ticker}. Score its news, or drop it.")
+    spans = features.groupby("ticker")["available_at"].agg(_SPAN).reindex(panel.tickers)
+    for ticker in spans.index[spans["nunique"].isna() & traded.any(axis=0)]:
+        raise InputError(f"The features hold nothing for {ticker}. Score its news, or drop it.")
+    _refuse_beyond(spans.rename("The features of {}".format), panel, traded)
 
 
 def refuse_faulty_bars(
@@ -73,19 +71,28 @@ def refuse_missing_context(panel: Panel) -> None:
         )
 
 
-def _refuse_beyond(what: str, span: pd.Series, panel: Panel, traded: ArrayLike) -> None:
-    if not np.any(traded):
+def _refuse_beyond(spans: pd.DataFrame, panel: Panel, traded: Flags) -> None:
+    """`spans` has a named row of `_SPAN` for each column of `traded`."""
+    used, clock = traded.any(axis=0), panel.clock
+    if not used.any():
         return
-    clock, ends = panel.clock, pd.to_datetime(span[["min", "max"]])
-    first, last = clock.first_session(ends).fillna(clock.sessions()[-1])
-    slack = _usual_silence(span["nunique"] / max(len(clock.sessions(first, last)), 1))
-    start, end = panel.schedule["session"].iloc[panel.first :][traded].iloc[[0, -1]]
-    if start < clock.shift(first, -slack) or end > clock.shift(last, slack):
-        raise InputError(
-            f"{what} cover {first:%Y-%m-%d} to {last:%Y-%m-%d}, but the period from "
-            f"{start:%Y-%m-%d} to {end:%Y-%m-%d} reaches more than {slack} sessions beyond them. "
-            "Score more news, or shorten the period."
-        )
+    spans, traded, days = spans[used], traded[:, used], clock.sessions()
+    # These four are positions in the calendar.
+    firsts, lasts = (
+        days.get_indexer(clock.first_session(spans[end]).fillna(days[-1])) for end in ("min", "max")
+    )
+    rows = days.searchsorted(panel.schedule["session"].iloc[panel.first :])
+    starts, ends = rows[traded.argmax(axis=0)], rows[::-1][traded[::-1].argmax(axis=0)]
+    for (what, count), first, last, start, end in zip(
+        spans["nunique"].items(), firsts, lasts, starts, ends, strict=True
+    ):
+        slack = _usual_silence(count / (last - first + 1))
+        if start < first - slack or end > last + slack:
+            raise InputError(
+                f"{what} cover {days[first]:%Y-%m-%d} to {days[last]:%Y-%m-%d}, but the period "
+                f"from {days[start]:%Y-%m-%d} to {days[end]:%Y-%m-%d} reaches more than {slack} "
+                "sessions beyond them. Score more news, or shorten the period."
+            )
 
 
 def _usual_silence(rate: float) -> int:
