@@ -84,18 +84,19 @@ def arrange_bars(
     Without `real_shares`, an adjusted share counts as a real one, volume stays as it is, and halted
     parts are merged like any other.
     """
-    prices = prices[prices["ticker"].isin(tickers)]
-    if absent := set(tickers) - set(prices["ticker"].unique()):
+    codes, names = pd.factorize(prices["ticker"], use_na_sentinel=False)
+    if absent := set(tickers) - set(names):
         raise InputError(f"The prices hold nothing for {', '.join(sorted(absent))}.")
+    columns = pd.Index(tickers).get_indexer(names)[codes]
+    prices, columns = prices[columns >= 0], columns[columns >= 0]
     plan = plan_bars(prices, clock, interval, through)
-    rows, columns = plan.part_of_row, pd.Index(tickers).get_indexer(prices["ticker"])
-    kept = rows >= 0
+    # For each cell, its row in `prices`, or else -1.
+    sources, kept = np.full((len(plan.bar_of_part), len(tickers)), -1), plan.part_of_row >= 0
+    sources[plan.part_of_row[kept], columns[kept]] = np.flatnonzero(kept)
     table = adjusted(prices) if adjust else prices
 
     def grid(values: pd.Series) -> Floats:
-        cells = np.full((len(plan.bar_of_part), len(tickers)), np.nan)
-        cells[rows[kept], columns[kept]] = values.to_numpy(float)[kept]
-        return cells
+        return np.append(values.to_numpy(float), np.nan).take(sources)
 
     candles = Candles(*(grid(table[name]) for name in Candles._fields))
     factors = np.ones(candles.close.shape)

@@ -21,7 +21,8 @@ def trailing_median(values: Floats) -> Floats:
 
 def trailing_volatility(close: Floats) -> Floats:
     """The standard deviation (T, N) of the returns of the last 20 bars."""
-    returns = pd.DataFrame(close) / pd.DataFrame(close).ffill().shift() - 1
+    closes = pd.DataFrame(close)
+    returns = closes / closes.ffill().shift() - 1
     return returns.rolling(TRAILING_BARS, min_periods=2).std().ffill().to_numpy()
 
 

@@ -89,7 +89,8 @@ class Backtest:
         if self.interest.any():
             traded, prices = (np.pad(table, [(0, 0), (0, 1)]) for table in (traded, prices))
             fees, tickers = np.column_stack([fees, -self.interest]), [*tickers, CASH]
-        bars, columns = cells = np.nonzero((traded != 0) | (fees != 0))
+        cells = (traded != 0) | (fees != 0)
+        bars, columns = np.nonzero(cells)
         shares = traded[cells]
         whole = (shares == np.trunc(shares)).all() and np.abs(shares).max(initial=0) < 2**53
         return pd.DataFrame(
@@ -99,7 +100,8 @@ class Backtest:
                 "shares": shares.astype(np.int64) if whole else shares,
                 "price": prices[cells],
                 "cost": fees[cells],
-            }
+            },
+            copy=False,
         )
 
 

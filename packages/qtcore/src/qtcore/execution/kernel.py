@@ -62,6 +62,16 @@ def orders_for_weights(
 
 
 @kernel
+def as_weights(holdings: Floats, values: Floats) -> Floats:
+    """Holdings (B, N) as shares of their accounts' `values`, and 0 in a worthless account."""
+    weights = np.zeros(holdings.shape)
+    for account, value in enumerate(values):
+        for ticker in range(holdings.shape[1] if value > 0 else 0):
+            weights[account, ticker] = holdings[account, ticker] / value
+    return weights
+
+
+@kernel
 def _open_books(accounts: Accounts, quotes: Quotes) -> Floats:
     """Value each account at the fill, and cash in the holdings whose history has ended."""
     shares, traded, prices, fees = accounts.shares, accounts.traded, accounts.prices, accounts.fees

@@ -7,7 +7,7 @@ import numpy as np
 
 from qtcore.arrays import Flags, Floats, Integers
 from qtcore.data.panel import Panel
-from qtcore.execution.kernel import orders_for_weights, settle
+from qtcore.execution.kernel import as_weights, orders_for_weights, settle
 from qtcore.execution.overlay import Overlay
 from qtcore.execution.state import Accounts, Quotes
 from qtcore.execution.terms import Terms
@@ -93,16 +93,14 @@ class Ledger:
     def weights(self, rows: Integers | None = None) -> Floats:
         """Each holding's share of its account at the last known prices, shaped (B, N)."""
         accounts = self.accounts
-        holdings = accounts.shares * self.last_price[accounts.row if rows is None else rows]
-        value = (accounts.cash + holdings.sum(axis=1))[:, None]
-        return np.divide(holdings, value, out=np.zeros_like(holdings), where=value > 0)
+        holdings = accounts.shares * self.last_price.take(accounts.row if rows is None else rows, 0)
+        return as_weights(holdings, accounts.cash + np.add.reduce(holdings, 1))
 
     def weights_after(self, orders: Floats) -> Floats:
         """The weights (B, N) that `orders` aim at, at the last known prices."""
         accounts, prices = self.accounts, self.last_price[self.accounts.row]
-        value = (accounts.cash + (accounts.shares * prices).sum(axis=1))[:, None]
-        holdings = (accounts.shares + orders) * prices
-        return np.divide(holdings, value, out=np.zeros_like(holdings), where=value > 0)
+        value = accounts.cash + (accounts.shares * prices).sum(axis=1)
+        return as_weights((accounts.shares + orders) * prices, value)
 
     def _settle(self, accounts: Accounts, orders: Floats, quotes: Quotes) -> None:
         if self.overlay:

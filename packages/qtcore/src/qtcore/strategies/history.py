@@ -8,7 +8,9 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from qtcore.arrays import Flags, Floats
+from qtcore.compiling import kernel
 from qtcore.data.bars import Candles
+from qtcore.data.panel import Panel
 from qtcore.errors import InputError
 from qtcore.execution.backtesting import Trader
 from qtcore.execution.ledger import Ledger
@@ -94,9 +96,13 @@ def follow(strategy: Strategy) -> Trader:
     """
     real, imagined = _Orders(), _Orders()
     plain: Ledger | None = None
+    past: _Past | None = None
 
     def wanted(ledger: Ledger, orders: _Orders) -> Floats:
-        return _in_order(strategy(_history(ledger, orders.pending(ledger))), ledger.panel.tickers)
+        nonlocal past
+        if past is None or past.panel is not ledger.panel:
+            past = _Past(ledger.panel)
+        return _in_order(strategy(past(ledger, orders.pending(ledger))), ledger.panel.tickers)
 
     def trader(ledger: Ledger) -> Floats:
         nonlocal plain
@@ -126,46 +132,79 @@ class _Orders:
 
     def pending(self, ledger: Ledger) -> Floats:
         """The weights (N,) that are still to be reached, of tickers that are still members."""
-        row, member = ledger.accounts.row[0], ledger.quotes.member
+        row, member = ledger.accounts.row.item(0), ledger.quotes.member
         if self.unfilled is None or row == 0:
             return np.full(member.shape[1], np.nan)
         return np.where(member[row], self.unfilled, np.nan)
 
     def __call__(self, ledger: Ledger, weights: Floats) -> Floats:
-        row, quotes = ledger.accounts.row[0], ledger.quotes
+        row, quotes = ledger.accounts.row.item(0), ledger.quotes
         if self.unfilled is not None:
             weights = np.where(np.isnan(weights), self.pending(ledger), weights)
         orders = ledger.orders_for(weights[None])
         # This reads the bar's outcome, but only for the next decision, which knows it.
-        most = quotes.capacity[row]
-        if not ledger.terms.conventions:  # in 0.1.0, an order without a bar lapsed
-            most = np.where(quotes.tradable[row], most, 0)
-        unfilled = (np.abs(orders[0]) > most) & ~quotes.ended[row]
-        self.unfilled = np.where(unfilled, weights, np.nan) if unfilled.any() else None
+        lapses = bool(ledger.terms.conventions)  # in 0.1.0, an order without a bar lapsed
+        self.unfilled = _unfilled(
+            weights,
+            orders[0],
+            quotes.capacity[row],
+            quotes.tradable[row],
+            quotes.ended[row],
+            lapses,
+        )
         return orders
 
 
-def _history(ledger: Ledger, pending: Floats) -> History:
-    panel, step = ledger.panel, int(ledger.accounts.row[0])
-    now, lag = panel.first + step, panel.clock.bar_lag
-    news, context = _read_only(panel.news[: now + 1]), _read_only(panel.context[: now + 1])
-    return History(
-        tickers=panel.tickers,
-        step=step,
-        candles=Candles(*map(_read_only, panel.candles.take(slice(now + 1 - lag)))),
-        close=_read_only(panel.last_price[lag : now + 1]),
-        listed=panel.listed[now] & panel.member[now],
-        member=panel.member[now].copy(),
-        news={name: news[:, :, column] for column, name in enumerate(panel.news_names)},
-        context={name: context[:, :, column] for column, name in enumerate(panel.context_names)},
-        weights=ledger.weights()[0],
-        pending=pending,
-        risk_free=float(ledger.risk_free[step]),
-        periods_per_year=panel.periods_per_year,
-    )
+@kernel
+def _unfilled(
+    weights: Floats, orders: Floats, capacity: Floats, tradable: Flags, ended: Flags, lapses: bool
+) -> Floats | None:
+    """The weights whose orders the bar cannot fill, if any, with NaN for the others."""
+    left, some = np.full(len(weights), np.nan), False
+    for ticker in range(len(weights)):
+        most = capacity[ticker] if tradable[ticker] or lapses else 0.0
+        if abs(orders[ticker]) > most and not ended[ticker]:
+            left[ticker], some = weights[ticker], True
+    return left if some else None
 
 
-def _read_only(view: Floats) -> Floats:
+class _Past:
+    """Read-only views of a panel, of which each decision's history is a slice."""
+
+    def __init__(self, panel: Panel) -> None:
+        self.panel, self._lag = panel, panel.clock.bar_lag
+        self._candles = [_read_only(field) for field in panel.candles]
+        self._close = _read_only(panel.last_price[self._lag :])
+        self._news, self._context = (
+            dict(zip(names, np.moveaxis(_read_only(values), 2, 0), strict=True))
+            for names, values in [
+                (panel.news_names, panel.news),
+                (panel.context_names, panel.context),
+            ]
+        )
+
+    def __call__(self, ledger: Ledger, pending: Floats) -> History:
+        panel, step = self.panel, ledger.accounts.row.item(0)
+        now = panel.first + step
+        bars, decisions, member = slice(now + 1 - self._lag), slice(now + 1), panel.member[now]
+        return History(
+            tickers=panel.tickers,
+            step=step,
+            candles=Candles(*[field[bars] for field in self._candles]),
+            close=self._close[bars],
+            listed=panel.listed[now] & member,
+            member=member.copy(),
+            news={name: values[decisions] for name, values in self._news.items()},
+            context={name: values[decisions] for name, values in self._context.items()},
+            weights=ledger.weights()[0],
+            pending=pending,
+            risk_free=ledger.risk_free.item(step),
+            periods_per_year=panel.periods_per_year,
+        )
+
+
+def _read_only(values: Floats) -> Floats:
+    view = values.view()
     view.flags.writeable = False
     return view
 

@@ -190,7 +190,7 @@ def in_or_out(history: History, buy: Flags, sell: Flags) -> Floats:
 
 
 def _equal_part(history: History) -> float:
-    return 1 / max(int(np.sum(history.listed | (history.member & (history.weights != 0)))), 1)
+    return 1 / max(np.count_nonzero(history.listed | (history.member & (history.weights != 0))), 1)
 
 
 def _best_sharpe_weights(returns: Floats, risk_free: float) -> Floats:
