@@ -108,6 +108,14 @@ class Inputs:
         return made("news.jsonl", lambda path: qtcore.write_table(self.articles, path))
 
     @cached_property
+    def price_files(self):
+        def write(folder):
+            for ticker, bars in self.bars.groupby("ticker"):
+                qtcore.write_table(bars, folder / f"{ticker}.csv")
+
+        return made("prices", write)
+
+    @cached_property
     def universe(self):
         spells = self.bars.groupby("ticker")["date"].min().rename("start_date").reset_index()
         return made("members.csv", partial(qtcore.write_table, spells.assign(end_date=None)))
@@ -270,6 +278,7 @@ def trade(inputs, make_trader):
 # Each row makes its inputs, and gives the call to time.
 FUNCTIONS = {
     "read_prices": lambda m: partial(qtcore.read_prices, "prices.csv"),
+    "read_prices, a file for each ticker": lambda m: partial(qtcore.read_prices, m.price_files),
     "read_news": lambda m: partial(qtcore.read_news, m.news),
     "read_features": lambda m: partial(qtcore.read_features, "features.csv"),
     "read_context": lambda m: partial(qtcore.read_context, m.context),
@@ -367,7 +376,7 @@ def time_function(prepare, warmed, profile, inputs):
     warmed.add(prepare)
     if profile:
         call = prepare(inputs)
-        with cProfile.Profile(time.process_time) as profiler:
+        with cProfile.Profile() as profiler:
             call()
         pstats.Stats(profiler).sort_stats("cumulative").print_stats("primo|qtcore", 25)
     return seconds
