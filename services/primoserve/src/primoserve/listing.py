@@ -2,10 +2,12 @@
 
 from typing import Any
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
+from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined
 
 _PAGES = Environment(
-    loader=PackageLoader("primoserve", "."), autoescape=True, undefined=StrictUndefined
+    loader=ChoiceLoader([PackageLoader("primoserve", "."), PackageLoader("primolab", "report")]),
+    autoescape=True,
+    undefined=StrictUndefined,
 )
 
 

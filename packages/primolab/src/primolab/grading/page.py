@@ -93,15 +93,13 @@ def render_grade(
 
 def _table(table: pd.DataFrame) -> dict[str, Any]:
     names = [name for name in COLUMNS if name in table]
-    rows = [
-        ([_cell(row[name], COLUMNS[name][1]) for name in names], row.get("p_value", 1) < LEVEL)
-        for row in table.head(MAX_ROWS).to_dict("records")
-    ]
+    shown = table.head(MAX_ROWS).to_dict("records")
     return {
         "header": [COLUMNS[name][0] for name in names],
         "labels": sum(not COLUMNS[name][1] for name in names),
-        "rows": rows,
-        "more": len(table) - len(rows),
+        "rows": [[_cell(row[name], COLUMNS[name][1]) for name in names] for row in shown],
+        "significant": [n for n, row in enumerate(shown) if row.get("p_value", 1) < LEVEL],
+        "more": len(table) - len(shown),
     }
 
 

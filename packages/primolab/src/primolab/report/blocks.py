@@ -43,6 +43,11 @@ class Table:
     content: TextTable
     meanings: Mapping[str, str] = field(default_factory=dict)
 
+    def rows_of(self, name: str) -> list[int]:
+        """The positions of the rows whose only label is `name`."""
+        rows, labels = self.content.rows, self.content.labels
+        return [number for number, row in enumerate(rows) if labels == 1 and row[0] == name]
+
 
 @dataclass(frozen=True)
 class Facts:

@@ -11,7 +11,7 @@ from primolab.report.plots import Timeline
 
 
 def render_page(package: str, template: str, **values: Any) -> str:
-    """Fill in a template of `package`, which may include the report's style sheet and script."""
+    """Fill in a template of `package`, which may use the report's frame and parts."""
     pages = Environment(
         loader=ChoiceLoader([PackageLoader(name, ".") for name in (package, "primolab.report")]),
         autoescape=True,
