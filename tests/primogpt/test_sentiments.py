@@ -74,3 +74,9 @@ def test_sentfin_is_read_whole(real_data):
     labels = read_sentiments(real_data / "sentiment" / "SEntFiN.csv")
     assert len(labels) > 14_000
     assert set(labels["sentiment"]) == {-1, 0, 1}
+
+
+@pytest.mark.parametrize("negative", ["\N{MINUS SIGN}1", "(1)", "1-", "-0,25"])
+def test_numbers_are_read_as_in_any_other_table(negative, tmp_path):
+    (tmp_path / "labels.csv").write_text(f"text;label\nUp;1\nDown;{negative}\nFlat;0\n", "utf-8")
+    assert read_sentiments(tmp_path / "labels.csv")["sentiment"].tolist() == [1, -1, 0]

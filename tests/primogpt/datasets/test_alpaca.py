@@ -109,3 +109,9 @@ def test_a_bad_file_is_refused_with_the_place(tmp_path, text, message):
 def test_scores_off_their_scales_make_no_example(scores):
     with pytest.raises(InputError, match="scores of A"):
         make_example("A", "2024-01-03", None, ["News"], scores)
+
+
+@pytest.mark.parametrize("teacher", [" market ", "Market", "market."])
+def test_the_markets_labels_are_known_however_its_name_is_typed(teacher):
+    record = make_example("ACME", "2024-07-01", 0.01, ["Acme soars"], [0] * 7, teacher)
+    assert read_examples([record])[0].teacher == "market"

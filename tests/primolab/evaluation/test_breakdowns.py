@@ -110,6 +110,7 @@ def test_daily_factors_are_compounded_to_weekly_bars(market, factors):
     [
         (lambda table: table[::21], "one row for each day"),
         (lambda table: (1 + table).cumprod(), "holds levels"),
+        (lambda table: table.assign(smb=None), "has no value of smb"),
     ],
 )
 def test_a_file_of_other_than_daily_returns_is_refused(market, factors, tmp_path, change, message):

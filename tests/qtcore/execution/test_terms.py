@@ -7,7 +7,16 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from pydantic import ValidationError
 
-from qtcore import Clock, InputError, Rules, backtest, follow, measure, simulate_market
+from qtcore import (
+    Clock,
+    InputError,
+    Rules,
+    backtest,
+    follow,
+    measure,
+    read_context,
+    simulate_market,
+)
 from qtcore.data.loading import Tables
 from qtcore.data.sources import Sources
 from qtcore.data.trailing import turbulence
@@ -120,11 +129,13 @@ def test_a_file_of_rates_is_in_percent_unless_it_says_otherwise():
     prices = prices_of(A=[10] * 3)
 
     def earned(**column):
-        rates = daily(prices["date"], **column)
+        rates = read_context(daily(prices["date"], **column))
         return run(prices, lambda _: None, risk_free=rates, **FREE).interest[0]
 
     five = 1_000 * (1.05 ** (1 / 252) - 1)
     assert [earned(rate=5.0), earned(fraction=0.05)] == pytest.approx([five, five])
+    signed = [earned(**{name: "5.0%"}) for name in ("percent", "dtb3", "fraction")]
+    assert signed == pytest.approx([five] * 3)
     assert earned(dtb3=0.05) == pytest.approx(1_000 * (1.0005 ** (1 / 252) - 1))
     with pytest.raises(InputError, match="may be fractions or percent"):
         earned(rate=0.05)

@@ -20,6 +20,7 @@ from qtcore.clock import Day
 from qtcore.errors import InputError, invalid_settings
 from qtcore.schema import PAPER_SCHEMA, Schema, SchemaSource
 from qtcore.storage.files import refuse_overwrite, written_whole
+from qtcore.storage.provenance import MARKET
 
 Fields = Mapping[str, Any]
 ExampleSource: TypeAlias = str | Path | pd.DataFrame | Iterable["str | Path | Fields | Example"]
@@ -54,6 +55,12 @@ class Example(BaseModel):
                 raise ValueError(f"{date[:30]!r} is not a date. Write it like 2024-01-31.")
             return None
         return date
+
+    @field_validator("teacher")
+    @classmethod
+    def _market_however_typed(cls, teacher: str | None) -> str | None:
+        """The checks for leaks know the market's labels by this name."""
+        return MARKET if teacher and teacher.strip(" .").casefold() == MARKET else teacher
 
     @field_validator("output", mode="before")
     @classmethod

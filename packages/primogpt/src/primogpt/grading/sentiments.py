@@ -15,6 +15,7 @@ from primogpt.prompts.days import ANONYMOUS, Article, TickerDay
 from qtcore.arrays import Floats
 from qtcore.errors import InputError
 from qtcore.reading import Source
+from qtcore.reading.cells.numbers import is_numeric, read_numbers
 from qtcore.reading.names import MOODS, key
 from qtcore.reading.options import ReadingOptions
 from qtcore.reading.sources import read_tables, source_name
@@ -85,14 +86,17 @@ def _rows(table: RawTable) -> Iterator[tuple[str, str, int]]:
             "its columns text and sentiment."
         )
     table.refuse(texts, as_text(texts) == "", "is empty. Add the text, or remove the row.")
-    numbers = pd.to_numeric(as_text(cells), errors="coerce")
-    if numbers.notna().all() and numbers.min() >= 0:
-        raise InputError(
-            f"{table.name}: {cells.name} has no number below 0, so it is unclear which stands for "
-            "negative. Write -1, 0 and 1, or negative, neutral and positive."
-        )
+    written = as_text(cells)
+    if is_numeric(cells) and written.str.contains("[0-9]").all():
+        [numbers] = read_numbers(table, [cells])
+        if numbers.min() >= 0:
+            raise InputError(
+                f"{table.name}: {cells.name} has no number below 0, so it is unclear which stands "
+                "for negative. Write -1, 0 and 1, or negative, neutral and positive."
+            )
+        written = pd.Series(numbers).astype(str)
     named = [""] * len(texts) if subjects is None else as_text(subjects)
-    judged = [_judgements(*pair) for pair in zip(as_text(cells), named, strict=True)]
+    judged = [_judgements(*pair) for pair in zip(written, named, strict=True)]
     cause = "is no sentiment. Write negative, neutral or positive, or -1, 0 or 1."
     table.refuse(cells, [not judgements for judgements in judged], cause)
     for text, judgements in zip(as_text(texts), judged, strict=True):

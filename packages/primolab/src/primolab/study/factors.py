@@ -36,6 +36,8 @@ def _daily_returns(study: Study, path: Path) -> pd.DataFrame:
     if "ticker" in rows or days.duplicated().any() or not days.diff().median() <= LONGEST_USUAL_GAP:
         raise InputError(f"{path} does not have one row for each day. Give daily factor returns.")
     table = rows[context_columns(rows)].set_axis(pd.DatetimeIndex(days))
+    if empty := list(table.columns[table.isna().all()]):
+        raise InputError(f"{path} has no value of {empty[0]}. Fill in the column, or remove it.")
     factors = table.drop(columns=RISK_FREE, errors="ignore")
     if factors.empty or (factors.mean().abs() > LEVEL_ABOVE * factors.std()).any():
         raise InputError(f"{path} holds levels or rates, not returns. Give daily factor returns.")

@@ -8,13 +8,12 @@ import pandas as pd
 from qtcore.arrays import Floats
 from qtcore.clock import first_decision
 from qtcore.errors import InputError
+from qtcore.reading.context import IN_PERCENT
 
 # A value expires after twice the usual gap between its series' rows, or a week if that is longer.
 SHORTEST_LIFE = pd.Timedelta(days=7)
 # A series' first row has no gap to go by, and may be a quarterly figure.
 FIRST_LIFE = pd.Timedelta(days=100)
-# FRED's names for interest rates, which it gives in percent.
-IN_PERCENT = r"dtb\d|dgs\d|tb\dms|dff|fedfunds|effr|sofr|.*(percent|pct)"
 
 
 def context_columns(table: pd.DataFrame) -> list[str]:

@@ -24,6 +24,8 @@ _BAR_FIELDS = ("open", "high", "low", "close", "adj_close", "volume")
 _BAR_LIKE = {key(name) for field in _BAR_FIELDS for name in PRICES[field]} | {"value"}
 # Fama and French write these for a missing value.
 _MISSING_CODES = [-99.99, -999.0]
+# FRED's names for interest rates, which it gives in percent.
+IN_PERCENT = r"dtb\d|dgs\d|tb\dms|dff|fedfunds|effr|sofr|.*(percent|pct)"
 
 
 def read_context(source: Source, **options: Any) -> pd.DataFrame:
@@ -69,6 +71,8 @@ def _rows(table: RawTable, subject: str) -> pd.DataFrame:
         name = "_".join(re.findall(r"[^\W_]+", words.lower()))
         if name in cells:
             raise InputError(f"{table.name}: two columns are named {name!r}. Rename one.")
+        if re.match(IN_PERCENT, name):  # its unit is the percent, so 5% is 5 and not 0.05
+            column = column.replace(r"\s*%\s*$", "", regex=True)
         cells[name] = column
     if not any(map(is_numeric, cells.values())):
         raise InputError(f"{table.name} has no numeric column to use as context. Add one.")
