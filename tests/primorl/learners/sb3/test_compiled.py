@@ -61,6 +61,10 @@ CASES = {
     "bits": ("qtmrl", 2, {"algorithm": "ppo", "channels": [], "batch_size": 64}),
     "paper sac": ("primorl", 3, {"preset": "paper", "algorithm": "sac", "hidden": [24, 16]}),
     "sac": ("primorl", 1, {"algorithm": "sac", "shared": False, "train_freq": 2, "tau": 0.2}),
+    **{
+        name: ("rl4fin", 1, {"algorithm": name, "target_update_interval": 3 * COPIES})
+        for name in ("dqn", "ddqn", "dueling-ddqn")
+    },
 }
 
 
@@ -68,7 +72,7 @@ CASES = {
 @pytest.mark.parametrize("frozen", [0, 0.5])
 @pytest.mark.parametrize(("env", "tickers", "keys"), CASES.values(), ids=CASES)
 def test_an_agent_ends_with_the_weights_of_stable_baselines(env, tickers, keys, frozen):
-    sizes = OFF_POLICY if keys.get("algorithm") == "sac" else ROLLOUTS
+    sizes = OFF_POLICY if env == "rl4fin" or keys.get("algorithm") == "sac" else ROLLOUTS
     settings = agent_settings(env, copies=COPIES, **sizes | keys)
     panel, rules = market_of(env, tickers)
 
@@ -79,8 +83,9 @@ def test_an_agent_ends_with_the_weights_of_stable_baselines(env, tickers, keys, 
         return model
 
     ours, theirs = assert_trains_alike(make_model, settings.steps)
-    if "n_steps" in sizes and "batch_size" not in keys:  # they weight a short batch as a whole one
-        for name in ("train/value_loss", "train/entropy_loss"):
+    if "batch_size" not in keys:  # they weight a short batch as a whole one
+        losses = ("value_loss", "entropy_loss", "critic_loss", "loss")
+        for name in {f"train/{loss}" for loss in losses} & ours.keys():
             assert ours[name] == pytest.approx(theirs[name], rel=0.02)
 
 

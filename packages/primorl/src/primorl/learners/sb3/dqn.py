@@ -80,13 +80,14 @@ class EpisodicDQN(DQN):
             super().train(gradient_steps, batch_size)
 
     def predict(self, observation: Any, *args: Any, deterministic: bool = False) -> Any:
-        """Each copy explores on its own. In the base class they all do at once, or none does."""
         actions, state = self.policy.predict(observation, deterministic=True)
-        if not deterministic:
-            explores = np.random.random(actions.shape) < self.exploration_rate  # noqa: NPY002
-            guesses = np.random.randint(self.q_net.action_space.n, size=actions.shape)  # noqa: NPY002
-            actions = np.where(explores, guesses, actions)
-        return actions, state
+        return actions if deterministic else self.explored(actions), state
+
+    def explored(self, actions: np.ndarray) -> np.ndarray:
+        """Each copy explores on its own. In the base class they all do at once, or none does."""
+        explores = np.random.random(actions.shape) < self.exploration_rate  # noqa: NPY002
+        guesses = np.random.randint(self.q_net.action_space.n, size=actions.shape)  # noqa: NPY002
+        return np.where(explores, guesses, actions)
 
 
 class DoubleTarget(nn.Module):

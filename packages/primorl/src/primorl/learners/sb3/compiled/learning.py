@@ -12,7 +12,9 @@ from threadpoolctl import threadpool_limits
 
 from primorl.learners.sb3.compiled.convolutions import PASSES
 from primorl.learners.sb3.compiled.on_policy import learn_on_policy
-from primorl.learners.sb3.compiled.sac import learn_sac
+from primorl.learners.sb3.compiled.q_learning import QLearning
+from primorl.learners.sb3.compiled.sac import SoftActorCritic
+from primorl.learners.sb3.dqn import EpisodicDQN
 from primorl.learners.sb3.watcher import Watcher, refuse_diverged
 
 
@@ -34,7 +36,8 @@ def learn(model: BaseAlgorithm, steps: int, watcher: Watcher) -> None:
 def _compiled_loop(model: BaseAlgorithm) -> Callable[[Any, int, Watcher], None] | None:
     if isinstance(model, PPO | A2C):
         return None if isinstance(model.action_space, spaces.Discrete) else learn_on_policy
-    unshared_sac = type(model.policy) is SACPolicy
-    return (
-        learn_sac if unshared_sac and model.policy.features_extractor_class not in PASSES else None
-    )
+    if model.policy.features_extractor_class in PASSES:
+        return None
+    if isinstance(model, EpisodicDQN):
+        return None if model.halved or model.device.type != "cpu" else QLearning.learn
+    return SoftActorCritic.learn if type(model.policy) is SACPolicy else None

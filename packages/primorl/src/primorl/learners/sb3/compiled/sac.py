@@ -1,27 +1,28 @@
 """Soft actor-critic (Haarnoja and others, 2018)."""
 
-from contextlib import ExitStack
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import torch
 
 from primorl.learners.sb3.compiled.layers import Network
+from primorl.learners.sb3.compiled.off_policy import OffPolicy, Recalled
 from primorl.learners.sb3.compiled.on_policy import LOG_ROOT_TAU
-from primorl.learners.sb3.compiled.weights import Weights, flattened
-from primorl.learners.sb3.watcher import Watcher
+from primorl.learners.sb3.compiled.weights import Weights
 from qtcore.arrays import Floats
-from qtcore.compiling import kernel, vectorised
+from qtcore.compiling import kernel
 
 # Stable-Baselines3's bounds of the log deviation, and its guard against the log of zero.
 LOWEST, HIGHEST, TINY = -20, 2, 1e-6
 
 
-class SoftActorCritic:
-    """The passes and the update of an unshared `SACPolicy`."""
+class SoftActorCritic(OffPolicy):
+    """For an unshared `SACPolicy`."""
+
+    parts: ClassVar = ("actor", "critic", "critic_target")
 
     def __init__(self, model: Any, actor: Weights, critic: Weights, target: Weights) -> None:
-        self.model, self.weights = model, (actor, critic, target)
+        super().__init__(model, actor, critic, target)
         self.trunk, self.mean, self.log_std = (
             Network.of([part], actor)
             for part in (model.actor.latent_pi, model.actor.mu, model.actor.log_std)
@@ -35,7 +36,10 @@ class SoftActorCritic:
         hidden = self.trunk.forward(seen)
         return _squash(self.mean.forward(hidden), self.log_std.forward(hidden), noise)
 
-    def update(self, batch: list[Floats], rate: float) -> None:
+    def explore(self, seen: Floats) -> Floats:
+        return self.act(seen, torch.randn(len(seen), *self.model.action_space.shape).numpy())[0]
+
+    def update(self, batch: Recalled, rate: float) -> dict[str, Any]:
         """One step of the temperature, the critics, the actor and the targets, in that order."""
         model, (actor, critic, target) = self.model, self.weights
         seen, taken, rewards, following, discounts = batch
@@ -51,8 +55,9 @@ class SoftActorCritic:
 
         future = np.minimum(*_values(self.targets, following, next_actions))
         goal = rewards + discounts * (future - temperature * next_likelihoods)
-        for network, values in zip(self.critics, _values(self.critics, seen, taken), strict=True):
-            network.backward((values - goal) / count)
+        errors = np.subtract(_values(self.critics, seen, taken), goal)
+        for network, own in zip(self.critics, errors, strict=True):
+            network.backward(own / count)
         critic.step(model.critic.optimizer, rate)
 
         by_actions = np.zeros_like(actions)
@@ -68,41 +73,8 @@ class SoftActorCritic:
         ]
         self.trunk.backward(np.add(*parts))
         actor.step(model.actor.optimizer, rate)
-        _follow(target.values, critic.values, np.float32(model.tau))
-
-
-def learn_sac(model: Any, steps: int, watcher: Watcher) -> None:
-    """What `model.learn` does."""
-    env, copies, memory = model.env, model.n_envs, model.replay_buffer
-    seen, space = env.reset(), env.action_space
-    with ExitStack() as stack:
-        parts = model.actor, model.critic, model.critic_target
-        learner = SoftActorCritic(model, *(stack.enter_context(flattened(one)) for one in parts))
-        while model.num_timesteps < steps:
-            watcher.checkpoint_if_due()
-            for _ in range(model.train_freq.frequency):
-                if model.num_timesteps < model.learning_starts:
-                    actions = np.array([model.action_space.sample() for _ in range(copies)])
-                else:
-                    actions, _ = learner.act(seen, torch.randn(copies, *space.shape).numpy())
-                following, rewards, ends, infos = env.step(actions)
-                final = following.copy()
-                for copy in ends.nonzero()[0]:
-                    final[copy] = infos[copy]["terminal_observation"]
-                memory.add(seen, final, actions, rewards, ends, infos)
-                seen, model.num_timesteps = following, model.num_timesteps + copies
-                watcher.note(rewards, actions)
-            if model.num_timesteps > model.learning_starts:
-                rate = model.lr_schedule(1 - model.num_timesteps / steps)
-                for _ in range(model.gradient_steps):
-                    learner.update(_recall(memory, model.batch_size, model.gamma), rate)
-
-
-def _recall(memory: Any, count: int, gamma: float) -> list[Floats]:
-    batch = memory.sample(count)
-    seen, following = batch.observations.numpy(), batch.next_observations.numpy()
-    discounts = gamma * (1 - batch.dones.numpy())
-    return [seen, batch.actions.numpy(), batch.rewards.numpy(), following, discounts]
+        target.follow(critic, model.tau)
+        return {"critic_loss": np.vdot(errors, errors) / (2 * count), "ent_coef": temperature}
 
 
 def _values(critics: list[Network], seen: Floats, actions: Floats) -> list[Floats]:
@@ -135,9 +107,3 @@ def _through_squash(
             by_log_std[place] = by_mean[place] * np.exp(log_std[place]) * noise[place]
             by_log_std[place] -= by_likelihood
     return by_mean, by_log_std
-
-
-@vectorised
-def _follow(target: Floats, online: Floats, share: float) -> None:
-    for index in range(len(target)):
-        target[index] += share * (online[index] - target[index])

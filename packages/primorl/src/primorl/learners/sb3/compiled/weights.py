@@ -55,6 +55,10 @@ class Weights:
         state = self.values, self.gradient, self.mean, self.mean_square, self.trained
         _adam(*state, (rate, max_norm, options["eps"], *memories, *unbiased, *penalties))
 
+    def follow(self, online: "Weights", share: float) -> None:
+        """Move a target network `share` of the way to the `online` one."""
+        _follow(self.values, online.values, np.float32(share))
+
 
 @contextmanager
 def flattened(module: torch.nn.Module) -> Iterator[Weights]:
@@ -89,3 +93,9 @@ def _adam(
         mean_square[index] += single(1 - square_memory) * (slope * slope - mean_square[index])
         size = np.sqrt(single(square_unbiased) * mean_square[index]) + single(epsilon)
         values[index] -= pace * single(unbiased) * mean[index] / size
+
+
+@vectorised
+def _follow(target: Floats, online: Floats, share: np.float32) -> None:
+    for index in range(len(target)):
+        target[index] += share * (online[index] - target[index])
