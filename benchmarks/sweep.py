@@ -153,6 +153,14 @@ class Inputs:
         return made("few.jsonl", partial(primogpt.write_examples, self.examples[:EXAMPLES_TUNED]))
 
     @cached_property
+    def market_labels(self):
+        """Of one ticker, from a year before the days that are scored."""
+        period = {"start": self.days[-600], "end": self.days[-300]}
+        return primogpt.label(
+            self.articles, self.bars, "market", tickers=self.bars["ticker"][:1].tolist(), **period
+        )
+
+    @cached_property
     def bert(self):
         from support.tiny_bert import build_tiny_bert
 
@@ -245,6 +253,7 @@ COMMANDS = {
     "score, with a reader": NEWS + " --model {reader} --start {recent} --out {out}.csv --no-cache",
     "grade --prices prices.csv": "--features features.csv --out {out}",
     "audit": "study.toml",
+    "plant": "study.toml --feature sentiment --ic 0.02 --out {out}",
     "run": "study.toml --out {out} --workers 1",
     "tune": "study.toml --out {out} --workers 1",
     "backtest": "{run} --cost-bps 20 --out {out}",
@@ -286,6 +295,7 @@ FUNCTIONS = {
     "convert": lambda m: partial(qtcore.convert, "prices", "prices.csv", f"{m.out}.parquet"),
     "write_table, of the prices": lambda m: partial(qtcore.write_table, m.bars, f"{m.out}.csv"),
     "simulate_market": lambda m: m.simulate,
+    "simulate_news": lambda m: partial(primolab.simulate_news, *m.simulate.args, start=m.days[0]),
     "build_panel": lambda m: partial(qtcore.build_panel, m.bars, m.scores),
     "backtest, of equal weights": lambda m: trade(m, lambda _: qtcore.follow(equal_weight())),
     "backtest, of an agent": lambda m: trade(m, m.agent.trader),
@@ -312,6 +322,15 @@ FUNCTIONS = {
     ),
     "score, one session with an adapter": lambda m: partial(
         primogpt.score, m.recent_news, m.bars, str(m.adapter), cache=False, **m.last_session
+    ),
+    "score_yearly": lambda m: partial(
+        primogpt.score_yearly,
+        m.recent_news,
+        m.bars,
+        str(m.bert),
+        m.market_labels,
+        m.out,
+        cache=False,
     ),
     "write_features": lambda m: partial(
         primogpt.write_features,
@@ -391,9 +410,12 @@ def main():
     parser.add_argument("--keep", type=Path, help="a folder that keeps the inputs of a --seed")
     parser.add_argument("--profile", action="store_true", help="show where functions spend time")
     options, warmed = parser.parse_args(), set()
-    rows = {f"primo {name}": partial(time_command, name, line) for name, line in COMMANDS.items()}
-    for name, prepare in FUNCTIONS.items():
-        rows[name] = partial(time_function, prepare, warmed, options.profile)
+    # The functions come first, and so compile the kernels that the commands use.
+    rows = {
+        name: partial(time_function, row, warmed, options.profile)
+        for name, row in FUNCTIONS.items()
+    }
+    rows |= {f"primo {name}": partial(time_command, name, line) for name, line in COMMANDS.items()}
     rows = {name: row for name, row in rows.items() if re.search(options.only, name)}
     seconds = pd.DataFrame(np.nan, list(rows), options.sizes)
     with tempfile.TemporaryDirectory() as scratch:

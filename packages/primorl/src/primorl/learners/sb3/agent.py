@@ -38,7 +38,7 @@ class StoredPolicy:
     """A policy's weights. Only an agent that needs torch's own network pays for importing it."""
 
     weights: dict[str, np.ndarray]
-    shape: dict[str, Any]  # the arguments of `make_policy`
+    shape: tuple[Any, ...]  # the arguments of `make_policy`
 
     def state_dict(self) -> dict[str, np.ndarray]:
         return self.weights
@@ -47,7 +47,7 @@ class StoredPolicy:
     def built(self) -> "BasePolicy":
         from primorl.learners.sb3.algorithms import make_policy
 
-        policy = make_policy(**self.shape)
+        policy = make_policy(*self.shape)
         set_weights(policy, self.weights)
         return policy.eval()
 
@@ -191,12 +191,14 @@ class Agent(Model):
             scaling, tickers = Scaling.model_validate(stored["scaling"]), stored["tickers"]
             plan = stored.get("plan") and Plan.model_validate(stored["plan"])
             inputs = plan.inputs if plan else ()
-            shape = {"tickers": len(tickers), "columns": len(scaling.mean), "inputs": inputs}
-            shape |= {"settings": settings, "rules": rules}
-            stored = StoredPolicy(read_weights(folder), shape)
-            if inputs and ViewNetwork(stored.weights).sizes != [len(inputs), *settings.hidden]:
+            shape = settings, rules, len(tickers), len(scaling.mean), inputs
+            weights = StoredPolicy(read_weights(folder), shape)
+            if inputs and ViewNetwork(weights.state_dict()).sizes != [
+                len(inputs),
+                *settings.hidden,
+            ]:
                 raise ValueError("its weights are those of another network")
-            network = stored if plan else stored.built
+            network = weights if plan else weights.built
         except (ValueError, KeyError, RuntimeError) as error:
             raise InputError(f"The agent in {folder} cannot be opened: {error}") from None
         return cls(network, settings, rules, scaling, tickers, plan)
