@@ -29,7 +29,7 @@ def refuse_uncovered(features: pd.DataFrame, panel: Panel) -> None:
         if times.empty:
             raise InputError("The features hold nothing for the universe. Score its news.")
         spans = times.groupby(np.full(len(times), "The features")).agg(_SPAN)
-        _refuse_beyond(spans, panel, traded.any(axis=1, keepdims=True))
+        _refuse_beyond(spans, panel, np.any(traded, axis=1).reshape(-1, 1))
         return
     spans = features.groupby("ticker")["available_at"].agg(_SPAN).reindex(panel.tickers)
     for ticker in spans.index[spans["nunique"].isna() & traded.any(axis=0)]:

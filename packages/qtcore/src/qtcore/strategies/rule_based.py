@@ -190,7 +190,8 @@ def in_or_out(history: History, buy: Flags, sell: Flags) -> Floats:
 
 
 def _equal_part(history: History) -> float:
-    return 1 / max(np.count_nonzero(history.listed | (history.member & (history.weights != 0))), 1)
+    counted = history.listed | (history.member & (history.weights != 0))
+    return 1 / max(int(np.count_nonzero(counted)), 1)
 
 
 def _best_sharpe_weights(returns: Floats, risk_free: float) -> Floats:
