@@ -35,7 +35,7 @@ def test_forward_and_replayed_bars_are_reported_apart(rules, prices, tmp_path, t
     assert kinds["cumulative_return"].to_dict() == pytest.approx(returns)
     assert list(pd.read_csv(out / "sessions.csv")["missed"]) == [0, 0, 0, 1, 0, 0]
     page = (out / "report.html").read_text()
-    assert all(words in page for words in ("Forward: 4 bar(s)", "back-test predicts", "drifted"))
+    assert all(words in page for words in ("in 4 forward bars", "back-test predicts", "drifted"))
 
 
 def test_the_range_of_one_bar_is_the_prediction_interval_of_statsmodels():

@@ -140,7 +140,9 @@ def test_an_account_moves_to_a_run_with_other_tickers(account, prices, rules, tm
     value = step_account(account, session=SESSIONS[3]).value
     results = report_account(account, tmp_path / "out")
     assert results.equity.query("strategy == 'paper'")["value"].iloc[-1] == pytest.approx(value)
-    assert results.notes[-1] == "From 2024-01-03 it traded equal-weight from the run new."
+    assert (
+        results.notes[-1] == 'From 2024-01-03, the account followed equal-weight of the run "new".'
+    )
     other = rule_run(tmp_path, fewer, SESSIONS[[0, 5]], ["macd"], "fill = 'close'", "other")
     with pytest.raises(InputError, match="another fill"):
         move_account(account, other)

@@ -135,9 +135,9 @@ def step(
         print(json.dumps(done.as_json(), indent=2))
         return
     if len(done.fills):
-        print(
-            "Filled", done.fills.to_string(index=False, float_format="{:.8g}".format), "", sep="\n"
-        )
+        money = {"fill_price": "{:.6g}".format, "fee": "{:.2f}".format}
+        fills = done.fills.to_string(index=False, formatters=money, float_format="{:.8g}".format)
+        print("Filled", fills, "", sep="\n")
     print(f"The account is worth {done.value:,.2f}.\n")
     if done.decision:
         show_decision(done.decision)

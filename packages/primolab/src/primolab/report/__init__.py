@@ -23,7 +23,7 @@ def _header(run: RunView) -> Header:
     checks = ", ".join(dict.fromkeys(finding.check for finding in findings))
     return Header(
         scope=[
-            f"Primo run {run.origin.name}",
+            f'Primo run "{run.origin.name}"',
             tickers + ", one account each" * run.per_ticker,
             f"{test.dates[0]:%Y-%m-%d} to {test.dates[-1]:%Y-%m-%d}",
             f"{market.fill} fills",

@@ -25,6 +25,8 @@ PALETTE = [
 DIVERGING = [[0, LOSS], [0.5, "#ffffff"], [1, LEAD]]
 # Intraday bars beyond so many are merged. Daily and weekly bars never are.
 MAX_POINTS = 3_000
+# Left to itself, Plotly marks the hours on an axis that spans less time, though bars are daily.
+HOURLY_TICKS_BELOW = pd.Timedelta(days=10)
 # Stands for the timeline's labels, which a page holds only once.
 TIMELINE = "timeline"
 
@@ -64,7 +66,9 @@ class Timeline:
         # On a time axis, nights would take most of the room of intraday bars.
         if self.intraday:
             return {"type": "category", "categoryarray": TIMELINE, "nticks": 4, "tickangle": 0}
-        return {"type": "date", "hoverformat": "%Y-%m-%d"}
+        few_days = self.dates[-1] - self.dates[0] < HOURLY_TICKS_BELOW
+        ticks = {"dtick": pd.Timedelta(days=1) / pd.Timedelta(milliseconds=1)} if few_days else {}
+        return {"type": "date", "hoverformat": "%Y-%m-%d"} | ticks
 
     def how_merged(self, value: str = "the value at its end") -> str:
         """A sentence for the caption of a chart, if its bars are merged."""

@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from primolab.evaluation.wording import counted
 from primolab.live.refusals import some
 from primolab.paper.books import ACCEPT
 from primolab.paper.drift import FEWEST_DECISIONS
@@ -40,9 +41,8 @@ def describe_record(
     if FORWARD not in kinds:
         yield "No decision was made ahead of its session, so this is not a forward record."
     for row in expectations.itertuples():
-        start = (
-            f"{row.kind.capitalize()}: {row.bars:,} bar(s) returned {row.cumulative_return:z.2%}"
-        )
+        bars = counted(row.bars, f"{row.kind} bar")
+        start = f"The account returned {row.cumulative_return:z.2%} in {bars}"
         if not row.lies:
             yield (
                 f"{start}. The back-test has fewer than {FEWEST_BARS} bars, so there is no "
@@ -59,7 +59,7 @@ def describe_record(
     if kinds == {FORWARD, REPLAYED}:
         yield "The tables and charts cover both kinds of bar, and sessions.csv tells them apart."
     if missed := sessions["missed"].sum():
-        yield f"On {missed:,} bar(s) no decision was made, and the account held what it had."
+        yield f"No decision was made for {counted(missed, 'bar')}, so the account did not trade."
 
 
 def describe_drift(drift: pd.DataFrame, decisions: int) -> str:
@@ -87,7 +87,7 @@ def describe_fills(fills: pd.DataFrame) -> Iterator[str]:
     if values.sum() and modelled:
         shortfall = np.average(real["shortfall_bps"], weights=values)
         yield (
-            f"Alpaca's {len(real):,} fill(s) were worth {values.sum() / modelled:.0%} of the "
+            f"Alpaca's fills were worth {values.sum() / modelled:.0%} of the "
             f"modelled ones, at prices {abs(shortfall):.1f} basis points "
             f"{'worse' if shortfall > 0 else 'better'} on average. The model also charges "
             f"{fills['modelled_fee'].sum():,.2f} in fees, and pays dividends, which Alpaca's paper "
@@ -104,9 +104,8 @@ def describe_changes(journal: Journal) -> Iterator[str]:
         "ON mandate = number GROUP BY number ORDER BY number"
     )
     for spell in spells.itertuples():
-        yield (
-            f"From {spell.first} it traded {spell.strategy} from the run {Path(spell.source).name}."
-        )
+        run = Path(spell.source).name
+        yield f'From {spell.first}, the account followed {spell.strategy} of the run "{run}".'
     accepted = journal.table("SELECT session FROM books WHERE event = ?", ACCEPT)["session"]
     if len(accepted):
         yield f"The broker's positions replaced the journal's after {some(list(accepted))}."

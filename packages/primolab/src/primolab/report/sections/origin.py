@@ -25,9 +25,7 @@ def section(run: RunView) -> Section:
         f"[{name}]": ", ".join(f"{key} = {short(value)}" for key, value in table.items())
         for name, table in tables.items()
     }
-    blocks: list[Block] = [
-        Text(f"The run {origin.name} was written on {origin.written:%Y-%m-%d at %H:%M} UTC.")
-    ]
+    blocks: list[Block] = [Text(f"This run was written on {origin.written:%Y-%m-%d at %H:%M} UTC.")]
     if files:
         blocks.append(Table(TextTable(["File", "SHA-256"], files[:MAX_FILES], labels=2)))
     blocks += [
