@@ -17,6 +17,7 @@ from qtcore.storage.workspace import resumable
 from qtcore.storage.writing import write_table
 
 MODEL = "sentence-transformers/all-MiniLM-L6-v2"
+RECIPE = {"epochs": 1, "validation_share": 0}
 TICKERS = 60
 NOTICE = "The market and its headlines are simulated, so these figures say nothing of real ones."
 STUDY = """\
@@ -148,5 +149,5 @@ def _train_reader(labels: pd.DataFrame, model: str | Path, out: Path) -> None:
     from primogpt.models.source import ModelSource
 
     write_examples(labels, out / "examples.json", force=True)
-    recipe = ReaderRecipe(epochs=1, validation_share=0) if ModelSource(model).is_encoder else None
+    recipe = ReaderRecipe.model_validate(RECIPE) if ModelSource(model).is_encoder else None
     finetune(out / "examples.json", model, out / "reader", recipe, force=True)
