@@ -68,7 +68,7 @@ class Reader:
 
     def __init__(self, panel: Panel) -> None:
         self.panel, self.risk = panel, Risk.of(panel)
-        self.has_news = (panel.news != 0).any(axis=2)
+        self.has_news = np.einsum("tnk->tn", panel.news != 0)  # `any`, but quicker
         self.traded = self.risk.ready.copy()
         self.traded[: panel.first] = False
         self._scores: dict[Column, Floats] = {}
