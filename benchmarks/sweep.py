@@ -269,6 +269,7 @@ COMMANDS = {
 
 def request(inputs, path, body=None):
     send = partial(inputs.client.request, "POST" if body else "GET", path, json=body)
+    send()  # a run's first request reads its files
     return lambda: send().raise_for_status()
 
 
