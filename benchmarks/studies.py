@@ -27,7 +27,15 @@ CASES = {
     "qtmrl": (11, 2_520, 252, f"[market]\nenv = 'qtmrl'\n{AGENT}steps = 1_000_000\n{ALONE}"),
     "rl4fin": (1, 4_800, 252, f"[market]\nenv = 'rl4fin'\n{AGENT}steps = 200_000\n{ALONE}"),
 }
-PRESETS = {"primorl": (5, 8_192), "qtmrl": (11, 2_000), "rl4fin": (1, 400)}
+# The environment, algorithm, tickers and steps.
+PRESETS = [
+    ("primorl", "ppo", 5, 16_384),
+    ("primorl", "a2c", 5, 5_000),
+    ("primorl", "sac", 5, 500),
+    ("qtmrl", "a2c", 1, 4_000),
+    ("qtmrl", "a2c", 11, 2_000),
+    ("rl4fin", "ddqn", 1, 200),
+]
 
 
 def time_study(tickers, training, test, tables, kind="planted"):
@@ -54,14 +62,14 @@ def time_study(tickers, training, test, tables, kind="planted"):
         return time.perf_counter() - start, peak
 
 
-def preset_rate(env, tickers, steps):
+def preset_rate(env, algorithm, tickers, steps):
     """Steps per CPU second of the paper's own agent, counting only steps that it learns from."""
     rules, market = market_rules(env, preset="paper"), simulate_market(tickers, 1_000)
     panel = rules.build_panel(market.prices)
-    settings = agent_settings(env, preset="paper", steps=steps)
+    settings = agent_settings(env, algorithm=algorithm, preset="paper", steps=steps)
     idle = min(getattr(settings, "learning_starts", 0), steps // 4)
     # This loads the kernels and the optimiser.
-    train(panel, rules, agent_settings(env, steps=1, restraint=False))
+    train(panel, rules, settings.model_copy(update={"steps": 8}))
     start = time.process_time()
     train(panel, rules, settings)
     return (steps - idle) / (time.process_time() - start)
@@ -72,8 +80,8 @@ def main():
     parser.add_argument("cases", nargs="*", default=[*CASES, "presets"])
     for case in parser.parse_args().cases:
         if case == "presets":
-            for env, sizes in PRESETS.items():
-                print(f"{env} preset: {preset_rate(env, *sizes):,.0f} steps per second", flush=True)
+            for preset in PRESETS:
+                print(*preset[:3], f"{preset_rate(*preset):,.0f} steps per second", flush=True)
         else:
             seconds, peak = time_study(*CASES[case])
             print(f"{case}: {seconds:.0f} s, {peak / 1e9:.2f} GB", flush=True)

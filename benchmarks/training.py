@@ -8,6 +8,7 @@ import argparse
 import contextlib
 import io
 import json
+import runpy
 import subprocess
 import tempfile
 import time
@@ -20,7 +21,7 @@ from stable_baselines3 import PPO
 from stable_baselines3.common.vec_env import DummyVecEnv
 
 from primorl import Training, agent_settings, market_rules, train
-from primorl.learners.finrl import FinRL, finrl_module, stock_trading_env
+from primorl.learners.finrl import FinRL, finrl_module
 from qtcore import Market, TradingEnv, TradingVectorEnv, simulate_market
 
 TICKERS, DAYS, BATCH = 5, 750, 1_024
@@ -41,8 +42,9 @@ ON_THE_MARKET = {"credit": "account", "restraint": False}
 
 
 def finrl_pandas():
+    theirs = runpy.run_path(str(Path(__file__).parents[1] / "tests/support/finrl_market.py"))
     named = {f"column_{number}": columns[:, :, number] for number in range(columns.shape[2])}
-    return stock_trading_env(panel.tickers, close, named, rules)
+    return theirs["stock_trading_env"](panel.tickers, close, named, rules)
 
 
 def finrl_numpy():

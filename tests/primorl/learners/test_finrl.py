@@ -7,9 +7,10 @@ from hypothesis import strategies as st
 from stable_baselines3.common.vec_env import DummyVecEnv
 
 from primorl import Training, market_rules
-from primorl.learners.finrl import FinRL, _indicators, stock_trading_env
+from primorl.learners.finrl import FinRL, _indicators
 from primorl.learners.finrl_env import FinRLVecEnv
 from qtcore import backtest, simulate_market
+from support.finrl_market import stock_trading_env
 
 pytest.importorskip("stockstats", reason="needs the finrl extra")
 

@@ -54,7 +54,7 @@ def _share_orders(
     orders = np.zeros(wanted.shape)
     for account, ticker in np.ndindex(wanted.shape):
         if ready[row[account], ticker] and not np.isnan(wanted[account, ticker]):
-            shares = np.trunc(min(max(wanted[account, ticker], -hmax), hmax))
+            shares = np.trunc(min(max(float(wanted[account, ticker]), -hmax), hmax))
             orders[account, ticker] = shares / adjustment[row[account], ticker]
     return orders
 

@@ -20,7 +20,7 @@ from stable_baselines3.common.policies import BasePolicy
 from stable_baselines3.common.utils import ConstantSchedule
 
 from primorl.learner import Learner, Model, Training
-from primorl.learners.finrl_env import HMAX, REWARD_SCALING, FinRLVecEnv, finrl_spaces
+from primorl.learners.finrl_env import HMAX, FinRLVecEnv, finrl_spaces
 from primorl.learners.networks import load_weights, read_weights, save_weights, small_network_mode
 from primorl.learners.sb3.algorithms import CLASSES
 from primorl.learners.sb3.compiled.learning import learn
@@ -29,10 +29,8 @@ from primorl.learners.sb3.presets import PAPER
 from primorl.learners.sb3.watcher import Watcher
 from qtcore.arrays import Floats, Integers
 from qtcore.data.panel import Panel
-from qtcore.envs.rules import Rules
 from qtcore.errors import InputError, require_extra
 from qtcore.execution.backtesting import Trader
-from qtcore.execution.costs.base import BASIS_POINT
 from qtcore.execution.ledger import Ledger
 
 CHECKS = 20  # of the progress, and that the weights are still numbers
@@ -51,30 +49,6 @@ def finrl_module(name: str) -> ModuleType:
         spec: Any = importlib.util.find_spec("finrl")
         sys.modules["finrl"] = importlib.util.module_from_spec(spec)
     return importlib.import_module(f"finrl.{name}")
-
-
-def stock_trading_env(
-    tickers: list[str], close: Floats, columns: dict[str, Floats], rules: Rules, hmax: int = HMAX
-) -> Any:
-    """FinRL's own `StockTradingEnv`, which `FinRLVecEnv` is tested and timed against."""
-    days, width = close.shape
-    day = np.arange(days).repeat(width)
-    table = {"date": day, "tic": np.tile(tickers, days), "close": close.ravel()}
-    costs = [rules.cost_bps * BASIS_POINT] * width
-    return finrl_module("meta.env_stock_trading.env_stocktrading").StockTradingEnv(
-        df=pd.DataFrame(table | {name: grid.ravel() for name, grid in columns.items()}, index=day),
-        stock_dim=width,
-        hmax=hmax,
-        initial_amount=rules.cash,
-        num_stock_shares=[0] * width,
-        buy_cost_pct=costs,
-        sell_cost_pct=costs,
-        reward_scaling=REWARD_SCALING,
-        state_space=1 + (2 + len(columns)) * width,
-        action_space=width,
-        tech_indicator_list=list(columns),
-        print_verbosity=sys.maxsize,
-    )
 
 
 class FinRL(Learner):

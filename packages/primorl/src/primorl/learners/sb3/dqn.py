@@ -62,7 +62,8 @@ class EpisodicDQN(DQN):
     ) -> None:
         sizes = pairwise(options["policy_kwargs"]["net_arch"])
         large = options["batch_size"] * sum(map(math.prod, sizes)) >= LARGE_UPDATE
-        super().__init__(policy, env, **options | {"device": "auto" if large else "cpu"})
+        options["device"] = "auto" if large else "cpu"
+        super().__init__(policy, env, **options)
         abilities = torch.cpu.get_capabilities()
         native = bool(abilities.get("avx512_bf16") or abilities.get("amx_bf16"))
         self.halved = large and native and self.device.type == "cpu"

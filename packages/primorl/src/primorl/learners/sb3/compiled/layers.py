@@ -51,7 +51,7 @@ class Network:
         leaves = [leaf for module in modules for leaf in module.modules()]
         return cls(
             [
-                Dense(leaf, ACTIVATIONS.get(type(following), LINEAR), weights)  # type: ignore[arg-type]
+                Dense(leaf, ACTIVATIONS.get(type(following), LINEAR), weights)
                 for leaf, following in zip_longest(leaves, leaves[1:])
                 if isinstance(leaf, nn.Linear)
             ]

@@ -67,8 +67,8 @@ class ActorCritic:
 def learn_on_policy(model: Any, steps: int, watcher: Watcher) -> None:
     """What `model.learn` does, with the same random numbers."""
     clipped = isinstance(model, PPO)
-    clip_range = model.clip_range(1) if clipped else np.inf  # type: ignore[operator]
-    loss = Loss(*map(float, (clip_range, model.ent_coef, model.vf_coef)), model.normalize_advantage)
+    clip_range = float(model.clip_range(1)) if clipped else np.inf
+    loss = Loss(clip_range, float(model.ent_coef), float(model.vf_coef), model.normalize_advantage)
     seen = model.env.reset()
     with flattened(model.policy) as weights:
         network = ActorCritic(model.policy, weights)
@@ -134,7 +134,7 @@ def _sample(outputs: Floats, log_std: Floats, noise: Floats) -> Floats:
             noise[row, column] = outputs[row, column] + deviation * noise[row, column]
         else:
             noise[row, column] = noise[row, column] < 1 / (1 + np.exp(-outputs[row, column]))
-        taken[row, column] = min(max(noise[row, column], -1), 1)
+        taken[row, column] = min(max(float(noise[row, column]), -1.0), 1.0)
     return taken
 
 

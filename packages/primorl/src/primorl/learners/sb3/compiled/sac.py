@@ -86,7 +86,8 @@ def _values(critics: list[Network], seen: Floats, actions: Floats) -> list[Float
 def _squash(mean: Floats, log_std: Floats, noise: Floats) -> tuple[Floats, Floats]:
     actions, likelihoods = np.empty_like(mean), np.zeros((len(mean), 1), np.float32)
     for row, column in np.ndindex(mean.shape):
-        bounded, draw = min(max(log_std[row, column], LOWEST), HIGHEST), noise[row, column]
+        bounded: Any = min(max(log_std[row, column], LOWEST), HIGHEST)
+        draw = noise[row, column]
         action = np.float32(np.tanh(mean[row, column] + np.exp(bounded) * draw))
         likelihoods[row, 0] -= draw**2 / 2 + bounded + LOG_ROOT_TAU + np.log(1 - action**2 + TINY)
         actions[row, column] = action
