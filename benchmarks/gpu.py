@@ -2,6 +2,7 @@
 
     python benchmarks/gpu.py
     python benchmarks/gpu.py --shape tiny
+    python benchmarks/gpu.py --save FOLDER TOKENIZER
 
 It runs from a checkout, on a machine with only torch, Transformers and PEFT. A part that needs
 another library is skipped by name. The exit status is 1 if any part fails.
@@ -199,7 +200,19 @@ def peak_gigabytes():
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--shape", choices=SHAPES, default="tiny" if DEVICE.type == "cpu" else "8b")
-    shape, failed = parser.parse_args().shape, []
+    parser.add_argument(
+        "--save",
+        nargs=2,
+        metavar=("FOLDER", "TOKENIZER"),
+        help="only write the model with this model's tokenizer, for the other benchmarks",
+    )
+    options, failed = parser.parse_args(), []
+    shape = options.shape
+    if options.save:
+        folder, tokenizer = options.save
+        random_model(shape).save_pretrained(folder)
+        transformers.AutoTokenizer.from_pretrained(tokenizer).save_pretrained(folder)
+        return
     print(f"Shape {shape}, on {hardware.describe(DEVICE, DTYPE)}, torch {torch.__version__}.")
     if DEVICE.type == "cpu":
         print("No GPU is used, so these figures say nothing of one.")

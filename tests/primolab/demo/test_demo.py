@@ -40,4 +40,5 @@ def test_the_demo_finds_the_signal_in_the_headlines(tmp_path):
     assert demo.results.findings == []
     first_score = pd.Timestamp(pd.read_csv(tmp_path / "features.csv")["available_at"].min())
     assert ModelCard.read(tmp_path / "reader").trained_through < first_score.date()
-    assert "simulated" in (tmp_path / "run/report.html").read_text()
+    for folder in ("run", "grade"):
+        assert "headlines are simulated" in (tmp_path / folder / "report.html").read_text()

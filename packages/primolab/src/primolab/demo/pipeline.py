@@ -133,7 +133,13 @@ def run_demo(
 
         console.print(f"4/5 Grading the scores up to {train[-1]:%F}, before the test period")
         grade = grade_signal(
-            out / "features.csv", prices, out / "grade", universe=members, end=train[-1], force=True
+            out / "features.csv",
+            prices,
+            out / "grade",
+            universe=members,
+            end=train[-1],
+            force=True,
+            notes=[NOTICE],
         )
 
         console.print("5/5 Training agents with the news, without it and with it shuffled")

@@ -39,6 +39,7 @@ def grade_signal(
     out: str | Path | None = None,
     *,
     force: bool = False,
+    notes: Sequence[str] = (),
     **scope: Unpack[Scope],
 ) -> Grade:
     """Test whether features predict returns, pooled over all tickers and bars.
@@ -53,6 +54,8 @@ def grade_signal(
         A folder to write the tables and report.html to. By default nothing is written.
     force
         Replace an earlier output in `out`.
+    notes
+        Sentences for the top of the report.
     **scope
         `tickers`, `universe`, `start`, `end`, `fill`, `exchange` and `timezone`, as for
         `primogpt.select_days`. No price after `end` is used.
@@ -97,7 +100,7 @@ def grade_signal(
         warnings=[*_doubts(tables, scores, sample, evidence, scope), *_about_prices(sample)],
     )
     if out is not None:
-        page, quantiles = render_grade(grade, scores, sample, evidence)
+        page, quantiles = render_grade(grade, scores, sample, evidence, notes)
         written = {"signal": signal, "quantiles": quantiles, "paired": paired}
         with resumable(Path(out), None, force) as workspace:
             for name, table in (written | {"accuracy": grade.accuracy.reset_index()}).items():

@@ -1,6 +1,7 @@
 """The page of `primo grade`: one HTML file that opens offline."""
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import pandas as pd
@@ -44,7 +45,7 @@ COLUMNS = {
 
 
 def render_grade(
-    grade: Grade, scores: Features, sample: Sample, evidence: Evidence
+    grade: Grade, scores: Features, sample: Sample, evidence: Evidence, notes: Sequence[str]
 ) -> tuple[str, pd.DataFrame]:
     """The page, and the table of returns by quantile that it draws."""
     returns, signal = sample.returns, grade.signal
@@ -82,6 +83,7 @@ def render_grade(
         found=len(evidence.signals) > 0,
         answers=[answer.partition("? ") for answer in grade.answers],
         warnings=grade.warnings,
+        notes=notes,
         names=names,
         figures=pictures.figures,
         signal=_table(signal.drop(columns=["past_correlation", *["file"] * (not several)])),
