@@ -37,7 +37,7 @@ def reproduce(
     Parameters
     ----------
     paper
-        "primo", "qtmrl" or "rl4fin".
+        "primo", "qtmrl" or "rl4fin", or "sp500" for Primo's own study of whether news pays.
     out
         The folder for the runs, the tables as CSV files, and summary.txt.
     data
