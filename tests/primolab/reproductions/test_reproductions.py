@@ -67,14 +67,16 @@ def test_reproduce_sets_its_figures_beside_the_published_ones(tmp_path, monkeypa
     shipped = Reproduction.study
 
     def quick(self, name):
-        agent, compare = {"steps": 64, "seeds": 1}, {"baselines": ["buy-and-hold"], "ablations": []}
+        agent, compare = {"steps": 64}, {"baselines": ["buy-and-hold"], "ablations": []}
         return shipped(self, name).changed(
             data={"tickers": tickers[:2]}, agent=agent, compare=compare
         )
 
     monkeypatch.setattr(Reproduction, "study", quick)
     here = partial(run_locally, workers=1)
-    figures = reproduce("qtmrl", tmp_path / "out", data=tmp_path / "data", runner=here)["figures"]
+    tables = reproduce("qtmrl", tmp_path / "out", data=tmp_path / "data", seeds=2, runner=here)
+    figures = tables["figures"]
+    assert figures.query("strategy == 'a2c'")["seeds"].tolist() == [2, 2]
     holding = figures.set_index(["run", "strategy"]).loc["2020", "buy-and-hold"]
     close = prices.pivot(index="date", columns="ticker", values="close").loc["2020", tickers[:2]]
     assert holding["return"] == pytest.approx(

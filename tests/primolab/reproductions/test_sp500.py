@@ -59,6 +59,7 @@ def test_the_study_goes_from_headlines_to_its_tables(tmp_path, monkeypatch):
 
 
 def test_the_study_needs_its_data_and_takes_no_other_features(tmp_path):
-    for options in ({}, {"data": tmp_path, "features": tmp_path}, {"data": tmp_path, "full": True}):
+    changes = ({"features": tmp_path}, {"full": True}, {"seeds": 3})
+    for options in ({}, *({"data": tmp_path} | change for change in changes)):
         with pytest.raises(InputError, match=r"a folder with news\.parquet"):
             reproduce("sp500", tmp_path / "out", force=True, **options)

@@ -112,6 +112,9 @@ def reproduce(
         bool,
         typer.Option("--full", help="Train the paper's own agents for their full number of steps."),
     ] = False,
+    seeds: Annotated[
+        int | None, typer.Option(help="The number of seeds of each agent, in place of five.")
+    ] = None,
     workers: Workers = None,
     force: Force = False,
 ) -> None:
@@ -119,5 +122,7 @@ def reproduce(
     from primolab import reproduce, run_locally
 
     runner = partial(run_locally, workers=workers)
-    reproduce(paper, out, data=data, features=features, full=full, runner=runner, force=force)
+    reproduce(
+        paper, out, data=data, features=features, full=full, seeds=seeds, runner=runner, force=force
+    )
     print((out / "summary.txt").read_text("utf-8"), end="")

@@ -29,6 +29,7 @@ def reproduce(
     data: str | Path | None = None,
     features: str | Path | None = None,
     full: bool = False,
+    seeds: int | None = None,
     runner: Runner = run_locally,
     force: bool = False,
 ) -> dict[str, pd.DataFrame]:
@@ -46,6 +47,8 @@ def reproduce(
         A model's scores for the five tickers of the Primo paper.
     full
         Train the paper's own agents for its own numbers of steps, which takes far longer.
+    seeds
+        The number of seeds of each agent, in place of five.
     runner
         Where to train. The default is this machine's cores.
     force
@@ -63,9 +66,11 @@ def reproduce(
             raise InputError(f"There is no {given}. Check the path, or leave the option out.")
     out, folder = Path(out), Path(data or DOWNLOADS).resolve()
     own = Path(features).resolve() if features else None
-    work = f"{paper} {folder} {own} {full}"
+    work = f"{paper} {folder} {own} {full} {seeds}"
     with resumable(out, work, force, in_place=True, unlisted=["figures.csv"]) as workspace:
-        reproduction = Reproduction(out, folder, data is None, own, full, runner, workspace.step)
+        reproduction = Reproduction(
+            out, folder, data is None, own, full, runner, workspace.step, seeds
+        )
         PAPERS[paper](reproduction)
         tables = reproduction.tables()
         for name, table in tables.items():

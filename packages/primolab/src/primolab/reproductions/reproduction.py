@@ -35,6 +35,7 @@ class Reproduction:
     full: bool
     runner: Runner
     step: Callable[[str, Callable[[], object]], None]  # does named work, unless it is done
+    seeds: int | None = None
     notes: list[str] = field(default_factory=list)
     parts: dict[str, list[pd.DataFrame]] = field(default_factory=lambda: defaultdict(list))
 
@@ -46,6 +47,8 @@ class Reproduction:
         if self.full:
             tables["agent"] = {"algorithm": algorithm, "preset": "paper"}
             tables["compare"].pop("finrl_steps", None)
+        if self.seeds is not None:
+            tables["agent"]["seeds"] = self.seeds
         study = parse_study(tables, self.data / "study.toml")
         self._note_budgets(study)
         return study

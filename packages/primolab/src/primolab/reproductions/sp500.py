@@ -73,10 +73,11 @@ VARIANTS = [
 
 
 def study_news(reproduction: Reproduction) -> None:
-    if reproduction.downloads or reproduction.full or reproduction.own_features:
+    changes = reproduction.full or reproduction.own_features or reproduction.seeds is not None
+    if reproduction.downloads or changes:
         raise InputError(
             f"sp500 needs --data, a folder with {NEWS}, prices.parquet and members.csv. "
-            "It takes neither --features nor --full."
+            "Its design is fixed, so it takes no --features, --full or --seeds."
         )
     tables = tomllib.loads(shipped("studies/sp500.toml").read_text("utf-8"))
     design = parse_study(tables, reproduction.data / "sp500.toml")
