@@ -7,9 +7,11 @@ from safetensors.torch import load_file
 
 import primogpt
 from primogpt.datasets.market import MARKET_SCHEMA
+from primogpt.models.heads import reader_heads
 from primogpt.prompts.passages import passage
 from primogpt.training import readers
 from qtcore import FEATURES, InputError
+from qtcore.schema import Schema
 from support import newsroom
 from support.tiny_bert import QUICK, reacting_market
 
@@ -59,6 +61,13 @@ def test_a_batch_scores_as_each_day_does_alone_in_transformers(reader):
         for states in pipeline([passage(day) for day in days], return_tensors=True)
     ]
     assert scorer.score(days)["direction"].tolist() == pytest.approx(np.array(expected), abs=2e-4)
+
+
+def test_a_reader_that_is_torn_between_extremes_gives_the_value_between_them():
+    [head] = reader_heads(Schema.of(mood=(-2, 2, "The mood.")))
+    logits = torch.tensor([[0.41, 0.05, 0.05, 0.1, 0.39], [0.1, 0.1, 0.1, 0.3, 0.4]]).log()
+    assert head.read(logits, soft=True).tolist() == pytest.approx([0.01, 0.8], abs=1e-6)
+    assert head.read(logits, soft=False).tolist() == [0, 1]
 
 
 def test_a_reader_distils_a_teachers_seven_features(tiny_encoder, tmp_path):

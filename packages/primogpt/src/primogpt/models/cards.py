@@ -16,7 +16,7 @@ from qtcore.storage.provenance import Provenance
 CARD = "primo.json"
 FORMAT_VERSION = 2
 # Raised whenever the same model would get other scores, so that the cache forgets the old ones.
-SCORING_VERSION = 2
+SCORING_VERSION = 3
 
 # The last day of the month that each maker's model card gives. The first match wins.
 KNOWLEDGE_CUTOFFS = {

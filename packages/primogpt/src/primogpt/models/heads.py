@@ -27,17 +27,21 @@ class Head(NamedTuple):
 
     outputs: list[int]
     values: list[float]
+    # A reader is fitted by its expected value, so its likeliest value can lie far from the label.
+    rounded: bool = False
 
     def log_chances(self, logits: Tensor) -> Tensor:
         return torch.nn.functional.pad(logits.float(), (0, 1))[:, self.outputs].log_softmax(1)
 
     def read(self, logits: Tensor, soft: bool) -> Tensor:
-        """Each row's expected value, or its likeliest."""
+        """Each row's expected value, or else that value rounded, or the likeliest one."""
         chances, values = (
             self.log_chances(logits).exp(),
             torch.tensor(self.values).to(logits.device),
         )
-        return chances @ values if soft else values[chances.argmax(1)]
+        if soft:
+            return chances @ values
+        return (chances @ values).round() if self.rounded else values[chances.argmax(1)]
 
 
 class SmallReader(torch.nn.Module):
@@ -68,7 +72,7 @@ def reader_heads(schema: Schema) -> list[Head]:
     heads, start = [], 0
     for feature in schema.features.values():
         values = [float(value) for value in feature.values]
-        heads.append(Head(list(range(start, start + len(values))), values))
+        heads.append(Head(list(range(start, start + len(values))), values, rounded=True))
         start += len(values)
     return heads
 

@@ -189,7 +189,7 @@ def _train_adapter(
         shutil.copytree(job.adapter, workspace.folder, ignore=empty, dirs_exist_ok=True)
         card.write(workspace.folder)
         if validation:
-            # The likeliest reaction to almost any news is none, which says nothing of a model.
+            # The reaction to almost any news rounds to none, which says nothing of a model.
             soft = MARKET in card.teachers
             card.validation = {"loss": loss} | validate(
                 workspace.folder, validation, str(device), soft

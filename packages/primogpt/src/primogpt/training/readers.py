@@ -115,7 +115,7 @@ class ReaderTrainer:
         return torch.optim.AdamW(groups, lr=self.recipe.learning_rate, fused=True)
 
     def _loss(self, logits: Tensor, batch: Integers) -> Tensor:
-        """The squared error serves the expected value, and the cross-entropy the likeliest."""
+        """The squared error of each expected value, and a little cross-entropy."""
         total = torch.zeros(len(batch))
         for head, labels in zip(self.heads, self.labels[batch].T, strict=True):
             total += (head.read(logits, soft=True) - labels) ** 2 / self.variance
