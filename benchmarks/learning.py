@@ -17,8 +17,8 @@ import pandas as pd
 import peers
 import tomli_w
 
-from primolab.study.definition import load_study
 from primolab.study.inputs import read_inputs
+from primolab.study.loading import load_study
 from primorl import Training, agent_settings
 from qtcore import follow, simulate_market, write_table
 from qtcore.simulation.exam import DESIGNS

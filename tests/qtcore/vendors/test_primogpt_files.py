@@ -4,8 +4,8 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
-from primolab.study.definition import load_study
 from primolab.study.inputs import read_inputs
+from primolab.study.loading import load_study
 from qtcore.storage.provenance import read_provenance
 from qtcore.vendors import VendorError, fetch_primogpt, primogpt
 

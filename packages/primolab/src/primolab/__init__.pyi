@@ -25,9 +25,9 @@ from .paper.step import PaperStep as PaperStep
 from .paper.step import step_account as step_account
 from .reproductions import reproduce as reproduce
 from .study.definition import Study as Study
-from .study.definition import load_study as load_study
 from .study.definition import parse_study as parse_study
 from .study.extensions import Extensions as Extensions
+from .study.loading import load_study as load_study
 from .training.cluster import Cluster as Cluster
 from .training.cluster import join_cluster as join_cluster
 from .training.local import run_locally as run_locally

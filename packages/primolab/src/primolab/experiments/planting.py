@@ -9,7 +9,8 @@ import pandas as pd
 import tomli_w
 from scipy.signal import lfilter
 
-from primolab.study.definition import Study, load_study
+from primolab.study.definition import Study
+from primolab.study.loading import load_study
 from qtcore.arrays import Floats
 from qtcore.data.adjustment import PER_SHARE
 from qtcore.data.loading import Tables, read_tables

@@ -9,11 +9,12 @@ from typing import Any
 from primolab.evaluation.results import Results
 from primolab.experiments.outputs import write_run
 from primolab.store.manifest import AGENTS, FILE_NAME, FILES, Manifest
-from primolab.study.definition import Study, load_study
+from primolab.study.definition import Study
 from primolab.study.extensions import Extensions
 from primolab.study.folds import make_folds, refit_fold
 from primolab.study.inputs import Inputs, read_inputs
 from primolab.study.lineup import Contestant, line_up, refuse_unknown_benchmark
+from primolab.study.loading import load_study
 from primolab.study.migrations import FILES_OF_FORMAT_1
 from primolab.training.batches import run_jobs
 from primolab.training.jobs import Job, make_jobs, unfinished

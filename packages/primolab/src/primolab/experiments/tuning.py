@@ -21,12 +21,14 @@ from pydantic import ValidationError
 from primolab.experiments.runs import work_fingerprint
 from primolab.store.manifest import Manifest
 from primolab.store.models import load_model
-from primolab.study.definition import Span, Study, Tune, load_study
+from primolab.study.definition import Study
 from primolab.study.extensions import Extensions
 from primolab.study.folds import first_fold
 from primolab.study.inputs import read_inputs
 from primolab.study.lineup import line_up
+from primolab.study.loading import load_study
 from primolab.study.migrations import MODEL_FILES_OF_FORMAT_1
+from primolab.study.tables import Span, Tune
 from primolab.training.batches import run_jobs
 from primolab.training.jobs import Job, make_jobs, unfinished
 from primolab.training.local import Runner, run_locally

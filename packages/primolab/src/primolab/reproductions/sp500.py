@@ -17,7 +17,9 @@ from primolab.experiments.planting import STUDY, plant_edge
 from primolab.experiments.runs import run_study
 from primolab.grading.grade import grade_signal
 from primolab.reproductions.reproduction import Reproduction
-from primolab.study.definition import Period, Study, load_study, parse_study
+from primolab.study.definition import Study, parse_study
+from primolab.study.loading import load_study
+from primolab.study.tables import Period
 from qtcore.errors import InputError
 from qtcore.evaluation import metrics
 from qtcore.evaluation.statistics import compare_sharpes, holm

@@ -16,8 +16,9 @@ from primolab.evaluation.audit.omissions import omissions
 from primolab.evaluation.audit.universe import survivorship
 from primolab.evaluation.wording import listing
 from primolab.study.acceptance import AuditSettings
-from primolab.study.definition import Study, load_study
+from primolab.study.definition import Study
 from primolab.study.inputs import Inputs, read_inputs
+from primolab.study.loading import load_study
 from qtcore.data.price_checks import Fault
 from qtcore.reading import ImpossibleBars
 

@@ -7,8 +7,9 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from primolab.study.definition import Period, Study
+from primolab.study.definition import Study
 from primolab.study.inputs import Inputs
+from primolab.study.tables import Period
 from qtcore.arrays import Flags
 from qtcore.data import price_checks
 
