@@ -13,7 +13,7 @@ def test_the_search_agrees_with_a_sum_over_every_set():
     random = np.random.default_rng(0)
     returns = random.normal([0.15, 0.1, 0, 0], 1, (400, 4)) + random.normal(0, 0.5, (400, 1))
     units = returns / np.sqrt((returns**2).sum(axis=0))
-    statistics, gram, appetite = units.sum(axis=0), units.T @ units, 0.5
+    statistics, gram, continuation = units.sum(axis=0), units.T @ units, 0.5
 
     sets = [list(chosen) for size in range(1, 5) for chosen in combinations(range(4), size)]
     masses = []
@@ -22,10 +22,10 @@ def test_the_search_agrees_with_a_sum_over_every_set():
         factor = multivariate_normal(cov=covariance).pdf(statistics)
         factor /= multivariate_normal(cov=gram).pdf(statistics)
         orders = factorial(len(chosen)) * 0.25 ** len(chosen)
-        masses.append(factor * orders * appetite ** (len(chosen) - 1) * (1 - appetite))
+        masses.append(factor * orders * continuation ** (len(chosen) - 1) * (1 - continuation))
     inclusion = [sum(m for m, s in zip(masses, sets, strict=True) if one in s) for one in range(4)]
 
-    posterior = average_models(returns, lambda _: np.full(4, 0.25), appetite)
+    posterior = average_models(returns, lambda _: np.full(4, 0.25), continuation)
     assert posterior.log_odds == pytest.approx(np.log(sum(masses)))
     assert posterior.inclusion == pytest.approx(np.array(inclusion) / sum(masses))
 

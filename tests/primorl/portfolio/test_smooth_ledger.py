@@ -7,8 +7,8 @@ import torch
 from primorl import market_rules
 from primorl.edges.inputs import Input, Reader
 from primorl.portfolio.plan import Plan
-from primorl.portfolio.practice import Practice
 from primorl.portfolio.rule import Mandate
+from primorl.portfolio.sample import Sample
 from qtcore import backtest
 from qtcore.execution.ledger import Ledger
 from support.exam import exam
@@ -27,7 +27,7 @@ TERMS = {
 ROUGH = {"130/30", "band and fixed fee"}
 
 
-def practise(keys, kind="changing"):
+def fitted(keys, kind="changing"):
     """A rule that trades briskly on the last moves, for a quarter in which cash earns interest."""
     rules = market_rules(**keys)
     panel = exam(kind, 12, fill=rules.fill).training.period(range(200, 260))
@@ -35,15 +35,15 @@ def practise(keys, kind="changing"):
     reader = Reader(panel)
     column = next(one for one in reader.fit_columns() if one.name == "return")
     inputs = [Input(columns=(column,), mean=0, half_life=2, scope="own")]
-    practice = Practice.of(reader.read(inputs), reader, rules)
-    pace = practice.pace(np.array([0.8]), 1, 0.9, 0.7, 0.2)
-    return rules, panel, practice, Plan(mandate=Mandate.of(rules, 12), inputs=inputs).at(pace)
+    sample = Sample.of(reader.read(inputs), reader, rules)
+    pace = sample.pace(np.array([0.8]), 1, 0.9, 0.7, 0.2)
+    return rules, panel, sample, Plan(mandate=Mandate.of(rules, 12), inputs=inputs).at(pace)
 
 
 @pytest.mark.parametrize("name", TERMS)
 def test_its_returns_are_the_real_ledgers(name):
-    rules, panel, practice, plan = practise(TERMS[name])
-    smooth = practice.ledger.run(plan.paced()).returns
+    rules, panel, sample, plan = fitted(TERMS[name])
+    smooth = sample.ledger.run(plan.paced()).returns
     record = backtest(panel, rules, plan.trader(panel))
     real = record.returns - Ledger(panel, rules).quotes.interest
     if rules.fill == "close":  # a decision's gain then shows only at the next close
@@ -54,8 +54,8 @@ def test_its_returns_are_the_real_ledgers(name):
 
 
 def test_the_rule_keeps_the_limits_by_itself():
-    _, _, practice, plan = practise(TERMS["130/30"] | {"max_weight": 0.3}, "wide")
-    weights = practice.ledger.run(plan.paced()).weights
+    _, _, sample, plan = fitted(TERMS["130/30"] | {"max_weight": 0.3}, "wide")
+    weights = sample.ledger.run(plan.paced()).weights
     assert np.abs(weights).sum(axis=1).max() <= 1.6 + 1e-5
     assert np.abs(weights).max() <= 0.3 + 1e-5
     assert weights.min() < -0.05
@@ -63,8 +63,8 @@ def test_the_rule_keeps_the_limits_by_itself():
 
 
 def test_the_gradient_is_that_of_finite_differences():
-    _, _, practice, plan = practise(TERMS["impact"])
-    precise, pace = practice.ledger.map(lambda array: array.astype(float)), plan.paced()
+    _, _, sample, plan = fitted(TERMS["impact"])
+    precise, pace = sample.ledger.map(lambda array: array.astype(float)), plan.paced()
     pace = type(pace)(*(part.astype(float) for part in pace))
     tensors = type(pace)(*(torch.tensor(part, requires_grad=True) for part in pace))
     precise.map(torch.tensor).run(tensors, torch).returns.sum().backward()

@@ -40,7 +40,7 @@ MAX_FAILED_DAYS = 5
 
 
 @dataclass(frozen=True)
-class _Lesson:
+class _Query:
     """A day as the student will see it, and the question that the teacher is asked about it."""
 
     ticker: str
@@ -155,11 +155,11 @@ def label(
     schema = Schema.load(schema or PAPER_SCHEMA)
     selected = select_days(news, prices, **selection)
     fitted = [fit_day(day, day_tokens, estimate_tokens) for day in selected.days]
-    lessons = _lessons(selected.rows, fitted, tell_next_move)
+    queries = _queries(selected.rows, fitted, tell_next_move)
     source = Teacher(teacher, server)
 
     with open_cache(cache, f"teacher {source.identity} {instruction(schema)}") as store:
-        questions = dict.fromkeys(lesson.question for lesson in lessons)
+        questions = dict.fromkeys(query.question for query in queries)
         missing = [question for question in questions if store.get(question) is None]
         summary = (
             selected.summary(fitted)
@@ -168,15 +168,15 @@ def label(
         )
         if missing and not dry_run:
             _ask(source, schema, concurrency, missing, store)
-        answers = [] if dry_run else [(lesson, store.get(lesson.question)) for lesson in lessons]
+        answers = [] if dry_run else [(query, store.get(query.question)) for query in queries]
 
     table = LabelTable(
-        record_of(lesson.day, lesson.ticker, lesson.session, scores, source.name, schema)
-        for lesson, scores in answers
+        record_of(query.day, query.ticker, query.session, scores, source.name, schema)
+        for query, scores in answers
         if scores
     )
     if table.empty and not dry_run:
-        raise _no_answers(source.name, len(lessons))
+        raise _no_answers(source.name, len(queries))
     table.summary = summary | {"examples": len(table), "failed": len(answers) - len(table)}
     return table
 
@@ -219,17 +219,17 @@ def _label_by_market(
     return table
 
 
-def _lessons(rows: pd.DataFrame, days: list[TickerDay], tell_next_move: bool) -> list[_Lesson]:
-    lessons = []
+def _queries(rows: pd.DataFrame, days: list[TickerDay], tell_next_move: bool) -> list[_Query]:
+    queries = []
     columns = (rows[name] for name in ("ticker", "session", "next_move"))
     for ticker, session, next_move, day in zip(*columns, days, strict=True):
         if not day.articles or (tell_next_move and math.isnan(next_move)):
             continue
         hindsight = HINDSIGHT.format(move=MOVES[str(move_bin(next_move))]) if tell_next_move else ""
-        lessons.append(_Lesson(ticker, session, day, day_text(day) + hindsight))
-    if not lessons:
+        queries.append(_Query(ticker, session, day, day_text(day) + hindsight))
+    if not queries:
         raise InputError("No session has news to label. Widen the period or the filters.")
-    return lessons
+    return queries
 
 
 def _cost(questions: list[str], schema: Schema) -> dict[str, int]:

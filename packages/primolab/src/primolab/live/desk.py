@@ -9,9 +9,9 @@ import numpy as np
 from primolab.live import session as calendar
 from primolab.live.decision import Decision, by_ticker
 from primolab.live.holdings import Cash, check_holdings, share_cash
-from primolab.live.latest import Briefing, LatestData
 from primolab.live.refusals import StalePrices, about, some
 from primolab.live.seats import Seat, choose, choose_seeds, take_seats
+from primolab.live.snapshot import Briefing, LatestData
 from primolab.store.saved import SavedRun
 from primolab.study.extensions import Extensions
 from primolab.study.lineup import Contestant, Role

@@ -12,9 +12,9 @@ import numpy as np
 import pandas as pd
 
 from primolab.live.decision import DECIMALS, Decision, by_ticker
-from primolab.live.latest import Briefing, LatestData
 from primolab.live.refusals import some
 from primolab.live.seats import Past, choose, choose_seeds, take_seats
+from primolab.live.snapshot import Briefing, LatestData
 from primolab.paper.account import mandate_of
 from primolab.paper.books import Book, read_closes, shares_worth
 from primolab.paper.journal import Journal

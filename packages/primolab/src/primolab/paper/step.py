@@ -9,8 +9,8 @@ import pandas as pd
 
 from primolab.live import session as calendar
 from primolab.live.decision import Decision
-from primolab.live.latest import ARTICLES, FILES
 from primolab.live.refusals import some
+from primolab.live.snapshot import ARTICLES, FILES
 from primolab.paper.account import ALPACA, check_cap, choose_broker, mandate_of
 from primolab.paper.books import FILLS, START, Book, current_book, write_book
 from primolab.paper.deciding import Manager, absence_notes, read_decision

@@ -25,11 +25,11 @@ class Posterior(NamedTuple):
 
 
 def average_models(
-    returns: Floats, prior: Callable[[Sequence[int]], Floats], appetite: float
+    returns: Floats, prior: Callable[[Sequence[int]], Floats], continuation: float
 ) -> Posterior:
     """Weigh sets of candidates by their probability, given their portfolios' `returns` (T, K).
 
-    `prior` gives each candidate's chance to be the next input after some others, and `appetite`
+    `prior` gives each candidate's chance to be the next input after some others, and `continuation`
     the odds that there is a next one. Sets grow one input at a time from the likeliest so far.
     """
     units = np.ascontiguousarray(unit_columns(returns).T)
@@ -51,7 +51,7 @@ def average_models(
             left = np.maximum(1 + ridge - (rows * explained).sum(axis=0), ridge)
             surprise = statistics - statistics[list(chosen)] @ explained
             new_factors = log_factor + (surprise**2 / left - np.log(left / ridge)) / 2
-            new_priors = log_prior + np.log(prior(chosen) * (appetite if size else 1) + 1e-300)
+            new_priors = log_prior + np.log(prior(chosen) * (continuation if size else 1) + 1e-300)
             new_factors[list(chosen)] = -np.inf
             for added in np.argsort(-new_priors - new_factors)[: min(BEAM, len(units) - size)]:
                 grown = tuple(sorted((*chosen, int(added))))
@@ -69,7 +69,7 @@ def average_models(
         probability, places = np.exp(score - total), list(chosen)
         weights[places] += probability * solve(chosen)[1] @ statistics[places]
         inclusion[places] += probability
-    return Posterior(weights / _norms(returns), inclusion, float(total + np.log(1 - appetite)))
+    return Posterior(weights / _norms(returns), inclusion, float(total + np.log(1 - continuation)))
 
 
 def unit_columns(returns: Floats) -> Floats:

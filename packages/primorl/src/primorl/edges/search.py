@@ -14,7 +14,7 @@ from primorl.edges.inputs import Input, Reader, Scope
 from qtcore.arrays import Floats
 
 # The odds of one more input, which is the model's regularisation. The first is the usual one.
-APPETITES = (0.6, 0.1, 0.95)
+CONTINUATIONS = (0.6, 0.1, 0.95)
 MIN_INCLUSION, LIKELY = 0.01, 0.25
 MAX_INPUTS = 24
 SAME = 0.99  # a correlation
@@ -46,7 +46,7 @@ def find_edge(
     inputs, table = portfolios.of_terms(terms)
     if not inputs:
         return None
-    first = average_models(table, make_prior(inputs), APPETITES[0])
+    first = average_models(table, make_prior(inputs), CONTINUATIONS[0])
     if first.log_odds < min_log_odds:
         return None
 
@@ -64,9 +64,9 @@ def find_edge(
     prior, checks = make_prior(inputs), Portfolios(later, scopes)
     before = reader.panel.schedule["decided_at"].iloc[portfolios.rows]
     early = table[(before < later.panel.schedule["decided_at"].iloc[later.panel.first]).to_numpy()]
-    fits = [average_models(early, prior, appetite) for appetite in APPETITES]
+    fits = [average_models(early, prior, continuation) for continuation in CONTINUATIONS]
     gains = np.array([_gains(fit, inputs, checks) for fit in fits])
-    posterior = average_models(table, prior, APPETITES[clearly_best(gains - gains**2 / 2)])
+    posterior = average_models(table, prior, CONTINUATIONS[clearly_best(gains - gains**2 / 2)])
 
     kept = _kept(posterior)
     scaled = reader.standardised([inputs[place] for place in kept])

@@ -8,8 +8,8 @@ from pydantic import Field, PositiveInt
 from primorl.learner import Model, Seeds, Training
 from primorl.learners.linear import LinearLearner, LinearModel
 from primorl.portfolio.pacing import tune_pace
-from primorl.portfolio.practice import Practice
 from primorl.portfolio.restraint import Periods
+from primorl.portfolio.sample import Sample
 from qtcore.arrays import Flags, Floats
 from qtcore.data.panel import Panel
 
@@ -36,7 +36,7 @@ class Forecast(LinearLearner):
         next_bar = inputs @ edge.weights.astype(np.float32)
         weights = _at_horizons(inputs, next_bar, reader.traded, self.horizons)
         expected = (next_bar * reader.risk.volatility)[reader.panel.first :]
-        pace = tune_pace(Practice.of(inputs @ weights, reader, training.rules), expected)
+        pace = tune_pace(Sample.of(inputs @ weights, reader, training.rules), expected)
         pace = pace._replace(tilt=weights @ pace.tilt, timing=weights @ pace.timing)
         return LinearModel.checked(periods, edge.inputs, pace)
 

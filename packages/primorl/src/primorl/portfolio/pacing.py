@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from primorl.portfolio.practice import WINDOW, Practice
 from primorl.portfolio.rule import Pace
+from primorl.portfolio.sample import WINDOW, Sample
 from qtcore.arrays import Floats
 
 CELLS = 30_000  # bars times tickers on which a pace is tried
@@ -15,7 +15,7 @@ LOG_SIZE_WITH_SHORTS, LOG_SIZE_WITHOUT = (-3, 0.5), (-3, 1.5)
 NEXT_VIEW = (0, 3)  # its weight over that of the view before
 
 
-def tune_pace(practice: Practice, expected: Floats) -> Pace:
+def tune_pace(sample: Sample, expected: Floats) -> Pace:
     """The best pace for the views, if returns beyond the market's premium are `expected` (T, N).
 
     Paces are judged by these returns and not by those that came, so that luck picks nothing.
@@ -24,22 +24,22 @@ def tune_pace(practice: Practice, expected: Floats) -> Pace:
 
     bars, tickers = expected.shape
     count = min(max(CELLS // (tickers * WINDOW), MIN_WINDOWS), -(-bars // WINDOW))
-    rows = practice.windows((np.arange(count)[None] + 0.5) / count)
-    ledger = practice.ledger.map(lambda array: array[rows])
-    surprises = (practice.outcomes - expected - practice.premium)[rows]
+    rows = sample.windows((np.arange(count)[None] + 0.5) / count)
+    ledger = sample.ledger.map(lambda array: array[rows])
+    surprises = (sample.outcomes - expected - sample.premium)[rows]
 
     def paces(numbers: Floats) -> Pace:
         size, timing, base, rate, band, *ratios = numbers.astype(np.float32)[..., None, None]
         mix = np.concatenate([np.ones_like(size), *ratios], axis=-1).cumprod(axis=-1)
         weights = np.exp(size) * mix / mix.sum(axis=-1, keepdims=True)
-        return practice.pace(weights, np.exp(timing), base, rate, band)
+        return sample.pace(weights, np.exp(timing), base, rate, band)
 
     def loss(numbers: Floats) -> Floats:
         returns, weights = ledger.run(paces(numbers))
-        return -practice.merit(returns, -(weights * surprises).sum(axis=-1))
+        return -sample.objective(returns, -(weights * surprises).sum(axis=-1))
 
     size = LOG_SIZE_WITH_SHORTS if ledger.mandate.shorts else LOG_SIZE_WITHOUT
-    bounds = [size, LOG_TIMING, BASE, RATE, BAND] + [NEXT_VIEW] * (len(practice.units) - 1)
+    bounds = [size, LOG_TIMING, BASE, RATE, BAND] + [NEXT_VIEW] * (len(sample.units) - 1)
     random, (low, high) = np.random.default_rng(0), np.transpose(bounds)
     best = differential_evolution(
         loss,

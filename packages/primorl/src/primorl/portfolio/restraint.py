@@ -9,8 +9,8 @@ from primorl.edges.evidence import CLEARLY, clearly_best
 from primorl.edges.inputs import Reader
 from primorl.edges.search import Edge, find_edge
 from primorl.portfolio.plan import Plan, benchmark_pace
-from primorl.portfolio.practice import Practice
 from primorl.portfolio.rule import TINY, Mandate
+from primorl.portfolio.sample import Sample
 from qtcore.arrays import Floats
 from qtcore.data.panel import Panel
 from qtcore.execution.terms import Terms
@@ -67,7 +67,7 @@ class Periods(NamedTuple):
         gains = []
         for reader in (self.whole, self.later):
             views = reader.read(plan.inputs)
-            ledger = Practice.of(view(views) if view else views, reader, self.terms).ledger
+            ledger = Sample.of(view(views) if view else views, reader, self.terms).ledger
             paces = plan.paced(), benchmark_pace(plan.mandate, len(plan.paced().tilt))
             gains.append(beyond(*(ledger.run(one).returns for one in paces)))
         return plan.model_copy(update={"restrained": objection(*gains)})

@@ -15,9 +15,9 @@ from torch import Tensor
 
 from primorl.edges.inputs import Input
 from primorl.learners.networks import small_network_mode
-from primorl.portfolio.practice import WINDOW, Practice
 from primorl.portfolio.restraint import Periods, when_to_stop
 from primorl.portfolio.rule import TINY, Pace
+from primorl.portfolio.sample import WINDOW, Sample
 from primorl.portfolio.smooth_ledger import Fees
 from qtcore.evaluation.metrics import sharpe_ratio
 
@@ -42,7 +42,7 @@ class Ascent(NamedTuple):
 
 class Checkpoint(NamedTuple):
     updates: int
-    merit: np.ndarray  # (seeds,) the mean since the checkpoint before
+    objective: np.ndarray  # (seeds,) the mean since the checkpoint before
     pace: Pace  # with one row for each seed
 
 
@@ -51,7 +51,7 @@ def climb(
 ) -> Iterator[tuple[Pace, pd.DataFrame]]:
     """Each seed's pace at the checkpoint that the later period picks, and its learning curve."""
     early, later = (
-        Practice.of(reader.read(inputs), reader, periods.terms)
+        Sample.of(reader.read(inputs), reader, periods.terms)
         for reader in (periods.early, periods.later)
     )
     with small_network_mode():
@@ -65,7 +65,7 @@ def climb(
         year = periods.later.panel.periods_per_year
         curve = {
             "steps": [checkpoint.updates for checkpoint in checkpoints],
-            "reward": [checkpoint.merit[seed] for checkpoint in checkpoints],
+            "reward": [checkpoint.objective[seed] for checkpoint in checkpoints],
         }
         if periods.choosing:
             curve["validation_sharpe"] = [sharpe_ratio(one, year) for one in returns]
@@ -73,40 +73,40 @@ def climb(
         yield Pace(*(part[chosen] for part in paces)), pd.DataFrame(curve)
 
 
-def _ascend(practice: Practice, ascent: Ascent) -> Iterator[Checkpoint]:
+def _ascend(sample: Sample, ascent: Ascent) -> Iterator[Checkpoint]:
     device = "cuda" if torch.cuda.is_available() else "cpu"
 
     def tensor(array: object) -> Tensor:
         return torch.tensor(np.asarray(array), dtype=torch.float32, device=device)
 
-    ledger, views = practice.ledger.map(tensor), len(practice.units)
+    ledger, views = sample.ledger.map(tensor), len(sample.units)
     # The period's own drift says little of the next one's, so the usual premium stands for it.
-    drift = (practice.outcomes * practice.ledger.outlook.equal).sum(axis=1).mean()
-    correction, practice = (
-        practice.premium - float(drift),
-        practice._replace(units=tensor(practice.units)),
+    drift = (sample.outcomes * sample.ledger.outlook.equal).sum(axis=1).mean()
+    correction, sample = (
+        sample.premium - float(drift),
+        sample._replace(units=tensor(sample.units)),
     )
-    count = np.clip(CELLS // (practice.outcomes.shape[1] * WINDOW), MIN_WINDOWS, MAX_WINDOWS)
+    count = np.clip(CELLS // (sample.outcomes.shape[1] * WINDOW), MIN_WINDOWS, MAX_WINDOWS)
     randoms = [np.random.default_rng(seed) for seed in ascent.seeds]
     numbers = tensor([[[*random.normal(0, 0.02, views), *START]] for random in randoms])
     optimizer = torch.optim.Adam([numbers.requires_grad_()], betas=(0.8, 0.95))
 
     def pace() -> Pace:
         weights, timing, base, rate, band = numbers.split([views, 1, 1, 1, 1], dim=-1)
-        return practice.pace(weights, timing.exp(), base, rate.sigmoid(), band.exp())
+        return sample.pace(weights, timing.exp(), base, rate.sigmoid(), band.exp())
 
-    merits = []
+    objectives = []
     for update in range(1, ascent.updates + 1):
         # One stretch from each part of the period makes a steadier gradient than any few.
         places = np.array([(np.arange(count) + random.random()) / count for random in randoms])
-        rows = torch.as_tensor(practice.windows(places), device=device)
+        rows = torch.as_tensor(sample.windows(places), device=device)
         finding_direction = update <= DIRECTION_FIRST * ascent.updates
         # No gradient passes through an order that the no-trade band drops.
         fees = Fees() if finding_direction else ledger.fees._replace(band=0)
         stretches = ledger.map(itemgetter(rows))._replace(fees=fees)
         returns, weights = stretches.run(pace(), torch)
-        merit = practice.merit(returns, correction * weights.sum(-1))
-        [gradient] = torch.autograd.grad(-merit.sum(), numbers)
+        objective = sample.objective(returns, correction * weights.sum(-1))
+        [gradient] = torch.autograd.grad(-objective.sum(), numbers)
         if finding_direction:
             gradient[..., views:] = 0
         length = gradient.norm(dim=-1, keepdim=True) + TINY
@@ -114,10 +114,10 @@ def _ascend(practice: Practice, ascent: Ascent) -> Iterator[Checkpoint]:
         optimizer.param_groups[0]["lr"] = ascent.learning_rate * (1 - (update - 1) / ascent.updates)
         optimizer.param_groups[0]["lr"] *= GENTLY if finding_direction else 1
         optimizer.step()
-        merits.append(merit.detach().cpu().numpy())
+        objectives.append(objective.detach().cpu().numpy())
         if update * CHECKPOINTS % ascent.updates < CHECKPOINTS:
             now = Pace(*(part.detach().cpu().numpy() for part in pace()))
-            yield Checkpoint(update, np.mean(merits, axis=0), now)
-            merits.clear()
+            yield Checkpoint(update, np.mean(objectives, axis=0), now)
+            objectives.clear()
             if ascent.on_progress:
                 ascent.on_progress(update / ascent.updates)

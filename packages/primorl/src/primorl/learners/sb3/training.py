@@ -14,8 +14,8 @@ from primorl.learners.sb3.agent import Agent
 from primorl.learners.sb3.algorithms import make_policy
 from primorl.learners.sb3.compiled.learning import learn
 from primorl.learners.sb3.freezing import freeze
-from primorl.learners.sb3.lessons import AccountLesson, Lesson, TickerLesson, credits_tickers
 from primorl.learners.sb3.settings import AgentSettings
+from primorl.learners.sb3.tasks import AccountTask, Task, TickerTask, credits_tickers
 from primorl.learners.sb3.watcher import Watcher
 from primorl.portfolio.restraint import Periods, when_to_stop
 from qtcore.data.panel import Panel
@@ -96,11 +96,11 @@ def train_agent(
     # A script's reward has a goal of its own, of which returns are no evidence.
     restraint = settings.restraint and training.reward is None
     periods = Periods.of(training.panel, validation, training.rules, restraint)
-    lesson = _lesson(training, settings, periods, start_from)
-    if lesson is None:
+    task = _task(training, settings, periods, start_from)
+    if task is None:
         return _watched(_benchmark_agent(training, settings, periods), monitor)
     with small_network_mode():
-        return _learn(lesson, seed, monitor, start_from, frozen)
+        return _learn(task, seed, monitor, start_from, frozen)
 
 
 def move_agent(
@@ -111,37 +111,37 @@ def move_agent(
     moved = replace(source, rules=training.rules, tickers=training.panel.tickers)
     if source.restrained:
         return _watched(_benchmark_agent(training, source.settings, periods), monitor)
-    lesson = _continued(training, source.settings, periods, source)
-    return _watched(lesson.checked(lesson.agent(moved)), monitor)
+    task = _continued(training, source.settings, periods, source)
+    return _watched(task.checked(task.agent(moved)), monitor)
 
 
-def _lesson(
+def _task(
     training: Training, settings: AgentSettings, periods: Periods, source: Agent | None
-) -> Lesson | None:
+) -> Task | None:
     """None if there is nothing to learn."""
     if source and not source.restrained:
         return _continued(training, settings, periods, source)
     if credits_tickers(training, settings):
         edge = periods.find_edge()
-        return edge and TickerLesson(training, settings, periods, edge.main_inputs())
+        return edge and TickerTask(training, settings, periods, edge.main_inputs())
     if periods.restraint and periods.find_edge() is None:
         return None
-    return AccountLesson(training, settings, periods)
+    return AccountTask(training, settings, periods)
 
 
 def _continued(
     training: Training, settings: AgentSettings, periods: Periods, source: Agent
-) -> Lesson:
+) -> Task:
     if source.plan:
-        return TickerLesson(training, settings, periods, periods.early.rescaled(source.plan.inputs))
-    return AccountLesson(training, settings, periods)
+        return TickerTask(training, settings, periods, periods.early.rescaled(source.plan.inputs))
+    return AccountTask(training, settings, periods)
 
 
 def _learn(
-    lesson: Lesson, seed: int, monitor: Panel | None, source: Agent | None, frozen: float
+    task: Task, seed: int, monitor: Panel | None, source: Agent | None, frozen: float
 ) -> Agent:
-    training, settings, periods = lesson.training, lesson.settings, lesson.periods
-    model, rules = lesson.algorithm(seed), training.rules
+    training, settings, periods = task.training, task.settings, task.periods
+    model, rules = task.algorithm(seed), training.rules
     logger = Logger(None, [TensorBoardOutputFormat(str(training.logs))] if training.logs else [])
     model.set_logger(logger)
     if source and not source.restrained:
@@ -149,18 +149,18 @@ def _learn(
         freeze(model.policy, frozen)
     watcher = Watcher(
         settings.steps,
-        lesson.checkpoints,
-        lesson.width,
+        task.checkpoints,
+        task.width,
         rules.action_rule.names,
         training.on_progress,
     )
     if monitor is not None:
         watcher.points.append({"steps": 0, "reward": np.nan})
         watcher.weights.append(copy.deepcopy(model.policy.state_dict()))
-    learn(model, settings.steps * lesson.width, watcher)
+    learn(model, settings.steps * task.width, watcher)
     model.policy.set_training_mode(False)
     scaling, tickers = Scaling.fit(periods.early.panel), training.panel.tickers
-    agent = lesson.agent(Agent(model.policy, settings, rules, scaling, tickers))
+    agent = task.agent(Agent(model.policy, settings, rules, scaling, tickers))
 
     later, trials = periods.later.panel if periods.choosing else None, []
     for point, weights in zip(watcher.points, watcher.weights, strict=True):
@@ -175,7 +175,7 @@ def _learn(
     logger.close()
     if trials and (skipped := len(trials) - 1 - when_to_stop(trials, periods.restraint)):
         model.policy.load_state_dict(watcher.weights[-1 - skipped])
-    return replace(lesson.checked(agent), curve=pd.DataFrame(watcher.points))
+    return replace(task.checked(agent), curve=pd.DataFrame(watcher.points))
 
 
 def _benchmark_agent(training: Training, settings: AgentSettings, periods: Periods) -> Agent:

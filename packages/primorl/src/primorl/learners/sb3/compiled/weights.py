@@ -86,13 +86,13 @@ def _adam(
             squares += trained[index] * gradient[index] * gradient[index]
     clipping = single(min(max_norm / (np.sqrt(squares) + 1e-6), 1))
     for index in range(len(values)):
-        pace = single(rate) * trained[index]
-        values[index] -= pace * single(decay) * values[index]
+        step_size = single(rate) * trained[index]
+        values[index] -= step_size * single(decay) * values[index]
         slope = clipping * gradient[index] + single(l2) * values[index]
         mean[index] += single(1 - memory) * (slope - mean[index])
         mean_square[index] += single(1 - square_memory) * (slope * slope - mean_square[index])
         size = np.sqrt(single(square_unbiased) * mean_square[index]) + single(epsilon)
-        values[index] -= pace * single(unbiased) * mean[index] / size
+        values[index] -= step_size * single(unbiased) * mean[index] / size
 
 
 @vectorised

@@ -1,4 +1,4 @@
-"""A period to practise the trading rule on, and the aim of that practice."""
+"""A sample period on which the trading rule is fitted, and the objective of that fit."""
 
 from typing import NamedTuple, Self
 
@@ -20,7 +20,7 @@ RISK_FLOOR = 0.02  # of the market's volatility, so that an empty account has a 
 WINDOW, BURN_IN = 96, 24  # bars of a stretch that is traded, and those that are spent getting in
 
 
-class Practice(NamedTuple):
+class Sample(NamedTuple):
     """Some views of a period, on the smooth ledger."""
 
     ledger: SmoothLedger
@@ -63,7 +63,7 @@ class Practice(NamedTuple):
             band=band * size * mandate.max_gross,
         )
 
-    def merit(self, returns: Array, corrections: Array) -> Array:
+    def objective(self, returns: Array, corrections: Array) -> Array:
         """About the Sharpe ratio of each candidate's `returns` (bars, candidates, windows).
 
         `corrections` move their mean, and leave their risk as it was.

@@ -18,8 +18,8 @@ from primorl.learners.sb3.ticker_env import Decisions, TickerVecEnv
 from primorl.learners.sb3.vec_env import MarketVecEnv
 from primorl.portfolio.pacing import tune_pace
 from primorl.portfolio.plan import SAMPLE, Plan, input_shares
-from primorl.portfolio.practice import Practice
 from primorl.portfolio.restraint import Periods, beyond, objection
+from primorl.portfolio.sample import Sample
 from qtcore.arrays import Floats
 from qtcore.data.panel import Panel
 from qtcore.envs.market import Market
@@ -41,7 +41,7 @@ def credits_tickers(training: Training, settings: AgentSettings) -> bool:
 
 
 @dataclass(frozen=True)
-class Lesson(ABC):
+class Task(ABC):
     """What one agent is trained on, and what is made of its policy."""
 
     checkpoints: ClassVar[int]
@@ -68,7 +68,7 @@ class Lesson(ABC):
 
 
 @dataclass(frozen=True)
-class TickerLesson(Lesson):
+class TickerTask(Task):
     checkpoints: ClassVar = 10
 
     inputs: list[Input]
@@ -89,7 +89,7 @@ class TickerLesson(Lesson):
         views = untried.view(reader.read(self.inputs))
         slope = Decisions.of(reader, self.inputs).slope(views[..., 0].T[reader.traded.T])
         expected = (max(slope, 0) * views[..., 0] * reader.risk.volatility)[reader.panel.first :]
-        pace = tune_pace(Practice.of(views, reader, self.training.rules), expected)
+        pace = tune_pace(Sample.of(views, reader, self.training.rules), expected)
         return replace(untried, plan=plan.at(pace))
 
     def checked(self, agent: Agent) -> Agent:
@@ -100,7 +100,7 @@ class TickerLesson(Lesson):
 
 
 @dataclass(frozen=True)
-class AccountLesson(Lesson):
+class AccountTask(Task):
     checkpoints: ClassVar = 20
 
     def algorithm(self, seed: int) -> BaseAlgorithm:
