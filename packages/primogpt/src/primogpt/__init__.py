@@ -4,6 +4,8 @@ import logging
 
 import lazy_loader
 
+import qtcore  # noqa: F401 (it sets up the threads, and so must load before torch)
+
 # Unsloth installs torchao, whose import makes torch warn about enums in every command.
 logging.getLogger("torch.utils._pytree").addFilter(lambda record: "Enum" not in record.getMessage())
 
